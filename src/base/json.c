@@ -1,0 +1,32 @@
+#include "base/json.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+enum { JSON_FILE_LIMIT = 200000000 };
+
+json_t *json_read_object(const char *path, Error *error) {
+    size_t size;
+    char *bytes = file_read(path, JSON_FILE_LIMIT, &size, error);
+    if (!bytes)
+        return NULL;
+    size_t skipped = text_starts_with(bytes, UTF8_BOM) ? sizeof UTF8_BOM - 1 : 0;
+    json_error_t problem;
+    json_t *root = json_loadb(bytes + skipped, size - skipped, JSON_ALLOW_NUL, &problem);
+    free(bytes);
+    if (json_is_object(root))
+        return root;
+    if (root)
+        error_set(error, "%s: expected a JSON object", path);
+    else
+        error_set(error, "%s: line %d is not valid JSON: %s", path, problem.line, problem.text);
+    json_decref(root);
+    return NULL;
+}
+
+const char *json_text_or(const json_t *object, const char *key, const char *fallback) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : fallback;
+}

@@ -1,0 +1,55 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool out_of_memory(Error *error, double bytes) {
+    return error_set(error, "out of memory (%.1f MB more were needed)", bytes / 1e6);
+}
+
+void *memory_new(size_t count, size_t size, Error *error) {
+    void *block = calloc(size_max(count, 1), size);
+    if (!block)
+        out_of_memory(error, (double)count * size);
+    return block;
+}
+
+float *memory_floats(size_t rows, size_t columns, Error *error) {
+    size_t bytes;
+    void *block = NULL;
+    if (__builtin_mul_overflow(rows, columns, &bytes) ||
+        __builtin_mul_overflow(bytes, sizeof(float), &bytes) ||
+        posix_memalign(&block, 64, size_max(bytes, 1)) != 0) {
+        out_of_memory(error, (double)rows * columns * sizeof(float));
+        return NULL;
+    }
+    return block;
+}
+
+bool memory_reserve(void *array, size_t *capacity, size_t needed, size_t size, Error *error) {
+    if (needed <= *capacity)
+        return true;
+    size_t grown = size_max(needed, *capacity * 2);
+    void *items;
+    memcpy(&items, array, sizeof items);
+    items = reallocarray(items, grown, size);
+    if (!items)
+        return out_of_memory(error, (double)grown * size);
+    memcpy(array, &items, sizeof items);
+    *capacity = grown;
+    return true;
+}
+
+char *memory_printf(Error *error, const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length >= 0)
+        return text;
+    error_set(error, "out of memory");
+    return NULL;
+}

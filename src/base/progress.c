@@ -1,0 +1,33 @@
+#include "base/progress.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+bool progress_step(const Progress *progress, const char *stage, double done, double total,
+                   Error *error) {
+    if (progress && progress->report && !progress->report(progress->context, stage, done, total))
+        return error_cancel(error);
+    return true;
+}
+
+bool progress_poll(const Progress *progress, Error *error) {
+    return progress_step(progress, NULL, 0, 0, error);
+}
+
+void progress_notice(const Progress *progress, const char *format, ...) {
+    if (!progress || !progress->notice)
+        return;
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    progress->notice(progress->context, line);
+}
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}

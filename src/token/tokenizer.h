@@ -1,0 +1,31 @@
+/* Text to token ids, as Hugging Face's tokenizer.json describes it. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct Tokenizer Tokenizer;
+
+/* Starts zeroed; the owner frees `ids`. */
+typedef struct {
+    int32_t *ids;
+    size_t count, capacity;
+} TokenList;
+
+/* Reads the tokenizer files of a checkpoint folder. A setting that we lack is refused by name. */
+Tokenizer *tokenizer_open(const char *folder, Error *error);
+void tokenizer_free(Tokenizer *tokenizer);
+
+/* Appends the ids of valid UTF-8 text, adding no special tokens. */
+bool tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t length, TokenList *list,
+                      Error *error);
+
+/* The token that the tokenizer puts before a text, or -1 if it adds none. */
+int32_t tokenizer_bos(const Tokenizer *tokenizer);
+
+/* The bytes that these ids stand for, NUL-terminated and cut to fit; they need not be whole
+ * characters. Safe from any thread. Returns `out`. */
+char *tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, char *out,
+                       size_t capacity);

@@ -1,0 +1,60 @@
+/* Round-to-nearest and GPTQ. W is [rows, columns], row-major; H = XᵀX / tokens; Δ = Ŵ − W.
+ * The objects here remember work between calls, so each serves one caller at a time. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "ptq/runtime.h"
+#include "ptq/scheme.h"
+
+typedef enum { PTQ_SCALE_F16, PTQ_SCALE_BF16 } PtqScaleType;
+
+/* H with its factors, which are kept for every layer and scheme that uses it. */
+typedef struct PtqHessian PtqHessian;
+
+/* Borrows `h`, [columns, columns] with both triangles filled. */
+PtqStatus ptq_hessian_new(PtqHessian **hessian, const float *h, size_t columns);
+void ptq_hessian_free(PtqHessian *hessian);
+
+/* W with whatever makes the next scheme on it faster. */
+typedef struct PtqWeights PtqWeights;
+
+/* Borrows `values`. */
+PtqStatus ptq_weights_new(PtqWeights **weights, const float *values, size_t rows, size_t columns,
+                          PtqScaleType scale_type);
+void ptq_weights_free(PtqWeights *weights);
+
+/* Fills energy[rows] with (W·H·Wᵀ)_rr, each output's mean square. */
+PtqStatus ptq_output_energy(PtqWeights *weights, PtqHessian *hessian, PtqCancel cancel,
+                            double *energy);
+
+/* What to produce beside the error figures. */
+enum { PTQ_WANT_VALUES = 1, PTQ_WANT_CODES = 2 };
+
+/* Owns its arrays. */
+typedef struct {
+    /* [scale_rows, scale_columns]: [1, 1] for tensor, [rows, 1], [1, columns] or [rows, groups].
+     * ŵ = scale · (code − zero). NULL where weights are not rounded. */
+    float *scales;
+    uint8_t *zeros;
+    size_t scale_rows, scale_columns;
+    uint8_t *codes; /* [rows, columns] on request, where weights are rounded */
+    float *values;  /* Ŵ on request */
+
+    double *row_weight_error; /* [rows]: ‖Δ_r‖² */
+    double *row_output_error; /* [rows]: (Δ·H·Δᵀ)_rr, undamped; NULL without H */
+    double weight_energy;     /* ‖W‖² */
+
+    float low, high;                 /* the ends of the widest grids */
+    float typical_low, typical_high; /* the mean ends over all scales */
+    double clipped;        /* share of W outside its scale's clipped range; 0 under none */
+    double damping;        /* the share that GPTQ used; NaN for other methods */
+    double factor_seconds; /* 0 when a kept factor served */
+} PtqResult;
+
+/* `hessian` may be NULL unless ptq_scheme_needs_hessian. Results do not depend on which calls came
+ * before. On failure `result` holds nothing. */
+PtqStatus ptq_quantize(PtqWeights *weights, PtqHessian *hessian, const PtqScheme *scheme,
+                       unsigned want, PtqCancel cancel, PtqResult *result);
+void ptq_result_free(PtqResult *result);

@@ -1,0 +1,57 @@
+/* A quantization scheme and its one spelling, such as "gptq,w4,g64,asym,clip=mse". */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum { PTQ_GPTQ, PTQ_RTN, PTQ_KEEP } PtqMethod;
+typedef enum { PTQ_ROW, PTQ_TENSOR, PTQ_COLUMN, PTQ_GROUP } PtqGranularity;
+typedef enum { PTQ_ORDER_ACT, PTQ_ORDER_NATURAL } PtqOrder;
+
+typedef enum {
+    PTQ_CLIP_NONE,
+    PTQ_CLIP_RATIO,
+    PTQ_CLIP_PERCENTILE,
+    PTQ_CLIP_MSE,
+    PTQ_CLIP_ACT,
+} PtqClipMode;
+
+typedef struct {
+    PtqClipMode mode;
+    double value; /* the ratio in (0, 1) or the percentile in (0, 100); else 0 */
+} PtqClip;
+
+enum { PTQ_UNROUNDED = 16, PTQ_SCHEME_TEXT = 192 };
+
+typedef struct {
+    PtqMethod method;
+    int bits; /* 2 to 8, or PTQ_UNROUNDED */
+    PtqGranularity granularity;
+    size_t group; /* inputs per scale under PTQ_GROUP; else 0 */
+    bool symmetric;
+    PtqClip clip;
+    PtqOrder order;
+    double damp;
+} PtqScheme;
+
+/* gptq,w4,row,asym */
+PtqScheme ptq_scheme_default(void);
+
+/* Order, letter case and spaces around words are free. On failure `reason` names the word. */
+bool ptq_scheme_parse(PtqScheme *scheme, const char *text, char *reason, size_t capacity);
+
+/* The canonical spelling, which parses back to an equal scheme. Settings that cannot affect the
+ * result (order and damping under rtn, everything under keep) are left out. Returns `text`. */
+char *ptq_scheme_format(const PtqScheme *scheme, char text[PTQ_SCHEME_TEXT]);
+
+/* Equal in canonical spelling. */
+bool ptq_scheme_equal(const PtqScheme *a, const PtqScheme *b);
+
+/* NULL for a scheme that makes sense, else a static sentence that says why not. */
+const char *ptq_scheme_problem(const PtqScheme *scheme);
+
+bool ptq_scheme_needs_hessian(const PtqScheme *scheme);
+
+/* Bits for a [rows, columns] matrix: codes, 16 a scale and `bits` a zero point. Weights that are
+ * not rounded take `stored_bits` each. */
+double ptq_scheme_bits(const PtqScheme *scheme, size_t rows, size_t columns, int stored_bits);
