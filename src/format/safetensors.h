@@ -1,0 +1,43 @@
+/* safetensors files, mapped and checked. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/file.h"
+
+enum { TENSOR_MAX_RANK = 8, TENSOR_MAX_NAME = 255 };
+
+typedef enum { DTYPE_F32, DTYPE_F16, DTYPE_BF16, DTYPE_OTHER } Dtype;
+
+typedef struct {
+    char *name;
+    const char *file;       /* for messages */
+    const char *dtype_name; /* as the header spells it */
+    Dtype dtype;
+    size_t rank, shape[TENSOR_MAX_RANK], elements;
+    const unsigned char *data; /* in the mapping, perhaps unaligned */
+    size_t bytes;
+} Tensor;
+
+typedef struct {
+    char *path;
+    MappedFile map;
+} TensorFile;
+
+/* The tensors of one or more files, sorted by name. Starts zeroed. */
+typedef struct {
+    TensorFile *files;
+    size_t file_count, file_capacity;
+    Tensor *tensors;
+    size_t count, capacity;
+} TensorSet;
+
+/* Adding moves the tensors, so add every file before keeping pointers to them. */
+bool tensors_add_file(TensorSet *set, const char *path, Error *error);
+/* Adds the shards that a model.safetensors.index.json names. */
+bool tensors_add_index(TensorSet *set, const char *folder, const char *index_name, Error *error);
+void tensors_free(TensorSet *set);
+
+const Tensor *tensors_find(const TensorSet *set, const char *name);

@@ -1,0 +1,73 @@
+/* An open checkpoint or layer file. It never changes once open, so any thread may read it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "base/progress.h"
+#include "format/safetensors.h"
+#include "model/architecture.h"
+#include "model/program.h"
+
+#define NO_LAYER SIZE_MAX
+
+typedef enum {
+    ROLE_BLOCK,     /* a linear layer inside a block */
+    ROLE_TOKENS,    /* the token table; also the head when they are tied */
+    ROLE_POSITIONS, /* a table of positions */
+    ROLE_HEAD,
+    ROLE_LOOSE, /* a matrix whose place in a forward pass is not known */
+} LayerRole;
+
+typedef struct {
+    char name[TENSOR_MAX_NAME + 1]; /* as PyTorch prints it */
+    size_t projection;              /* where the name within the block starts: "mlp.down_proj" */
+    LayerRole role;
+    size_t rows, columns; /* outputs and inputs; for a table, entries and width */
+    const Tensor *weight, *bias;
+    bool transposed;     /* stored as [inputs, outputs] */
+    const Tensor *input; /* a layer file's [tokens, inputs], or NULL */
+    /* Where its input arises: a value of that stage's program. For ROLE_BLOCK the stage is the
+     * block's number; the head reads the last value of the last stage. */
+    size_t stage, value;
+} Layer;
+
+typedef struct {
+    char name[256]; /* for people: "demo", a Hub id or a path */
+    Path folder;    /* where the config and tokenizer are; empty for a layer file */
+    TensorSet tensors;
+    Layer *layers; /* in the order of the forward pass */
+    size_t layer_count, layer_capacity;
+
+    /* The forward pass: one stage a block, then one for the final norm. None in a layer file. */
+    const char *family;
+    Architecture architecture;
+    Program *stages;
+    size_t stage_count;
+    size_t tokens_layer, positions_layer, head_layer; /* or NO_LAYER */
+} Model;
+
+/* `source` is "demo", a folder, a .safetensors file or a Hub id. */
+Model *model_open(const char *source, const Progress *progress, Error *error);
+void model_free(Model *model);
+
+static inline bool model_can_run(const Model *model) {
+    return model->stage_count > 0;
+}
+
+static inline bool layer_is_table(const Layer *layer) {
+    return layer->role == ROLE_TOKENS || layer->role == ROLE_POSITIONS;
+}
+
+/* The index of the layer with this name, or with a name of which this is an unambiguous part. */
+bool model_find_layer(const Model *model, const char *part, size_t *index, Error *error);
+
+/* Whether a shell pattern matches the layer's name, or whole dot-separated parts of it. */
+bool layer_matches(const Layer *layer, const char *pattern);
+
+/* Whether calibration can give this layer's input. */
+bool model_has_input(const Model *model, size_t index);
+
+/* The weights as [rows, columns]; the caller frees them. */
+float *layer_load(const Layer *layer, Error *error);

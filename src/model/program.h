@@ -1,0 +1,39 @@
+/* A stage of the model as a list of operations. Each step reads earlier values and defines one of
+ * its own, [tokens, width]: value 0 is the stage's input, and step i defines value i + 1. */
+#pragma once
+
+#include <stddef.h>
+
+#include "format/safetensors.h"
+
+typedef enum {
+    OP_NORM,
+    OP_LINEAR,
+    OP_SELECT, /* the queries, keys or values of a fused projection */
+    OP_ROPE,
+    OP_ATTENTION,
+    OP_ACTIVATION,
+    OP_MULTIPLY,
+    OP_ADD,
+} Operation;
+
+enum { PROGRAM_MAX_STEPS = 24 };
+
+typedef struct {
+    Operation operation;
+    size_t inputs[3];
+    size_t width;
+    const Tensor *weight, *bias; /* OP_NORM, OP_LINEAR; `bias` may be NULL */
+    size_t layer;                /* OP_LINEAR: its index in the model */
+    size_t offset;               /* OP_SELECT: the first column taken */
+    double scale;                /* OP_ATTENTION: on the scores */
+} Step;
+
+typedef struct {
+    size_t input_width, count;
+    Step steps[PROGRAM_MAX_STEPS];
+} Program;
+
+static inline size_t program_width(const Program *program, size_t value) {
+    return value == 0 ? program->input_width : program->steps[value - 1].width;
+}

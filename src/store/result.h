@@ -1,0 +1,24 @@
+/* One scheme's figures on one layer, as they are recorded. NaN stands for "not computed". */
+#pragma once
+
+#include <stdint.h>
+
+#include "format/safetensors.h"
+#include "ptq/scheme.h"
+
+typedef struct {
+    int64_t id, run;
+    char layer[TENSOR_MAX_NAME + 1];
+    char scheme[PTQ_SCHEME_TEXT];
+    double bits_per_weight, bytes;
+    double weight_error, output_error;
+    double predicted_kl, measured_kl;
+    double damping;
+    double factor_seconds, solve_seconds;
+} Result;
+
+/* A result with nothing computed. */
+Result result_empty(void);
+
+/* A relative squared error as a signal-to-noise ratio in dB. */
+double result_sqnr(double relative_error);

@@ -1,0 +1,66 @@
+/* One open model with its texts, cache and history: what both front ends talk to.
+ *
+ * A study belongs to the thread that opened it. Calls marked "long" run the model; the others take
+ * about as long as one layer's arithmetic, and use what long calls have left in the cache. A short
+ * call may be made from inside a long call's Progress.report, which is how a key press is answered
+ * in the middle of calibration. */
+#pragma once
+
+#include "model/model.h"
+#include "ptq/scheme.h"
+#include "stats/profile.h"
+#include "store/result.h"
+#include "study/options.h"
+
+typedef struct Study Study;
+
+/* Opens the model and nothing else, so it is quick unless the model must be downloaded. */
+Study *study_open(const StudyOptions *options, const Progress *progress, Error *error);
+void study_close(Study *study);
+
+/* Valid until the study closes. */
+const Model *study_model(const Study *study);
+
+typedef struct {
+    size_t tokens, wanted; /* fewer than wanted when the text is short */
+    size_t seq_len;
+    bool bundled;
+    char name[256]; /* "bundled text", or the files' names */
+} TextSummary;
+
+/* Tokenizes the calibration text on first use. Needs model_can_run. */
+bool study_calibration_text(Study *study, TextSummary *summary, const Progress *progress,
+                            Error *error);
+
+/* Whether study_prepare has nothing left to do for this layer. */
+bool study_is_ready(Study *study, size_t layer);
+
+/* Long. Calibrates the layer's block. Finished blocks are cached, so a cancelled call loses only
+ * the block that it was in. Does nothing for a layer with no input. */
+bool study_prepare(Study *study, size_t layer, const Progress *progress, Error *error);
+
+/* The caller frees these. An input profile needs model_has_input and study_is_ready; its rows are
+ * calibration tokens. */
+Profile *study_weight_profile(Study *study, size_t layer, const Progress *progress, Error *error);
+Profile *study_input_profile(Study *study, size_t layer, const Progress *progress, Error *error);
+
+/* Calibration tokens first to first + count as text, cut to fit and not yet made printable; empty
+ * in a layer file. Safe from any thread once an input profile has been given. Returns `out`. */
+char *study_token_text(const Study *study, size_t first, size_t count, char *out, size_t capacity);
+
+/* NULL if the scheme can be tried on this layer, else a static sentence that says why not. */
+const char *study_scheme_problem(const Model *model, size_t layer, const PtqScheme *scheme);
+
+typedef struct {
+    Result result;
+    PtqScheme scheme;
+    bool complete;                   /* false when made before the layer was ready; not recorded */
+    float low, high;                 /* the ends of the widest grids; NaN where nothing rounds */
+    float typical_low, typical_high; /* the mean ends over all scales */
+    double clipped;                  /* the share of weights that clipping cut */
+} Trial;
+
+/* Quantizes the layer and records the result, once a run. Before the layer is ready only schemes
+ * that need no H succeed, with their weight error alone. Progress.cancelled stops it promptly. */
+bool study_try(Study *study, size_t layer, const PtqScheme *scheme, Trial *trial,
+               const Progress *progress, Error *error);
