@@ -9,6 +9,7 @@ test_env = {'PTQLENS_SOURCE': meson.project_source_root()}
 unit_support = static_library('unit_support', 'unit/support.c', dependencies: [core, cmocka])
 unit_tests = [
   'base',
+  'token',
 ]
 foreach name : unit_tests
   program = executable('test_' + name, 'unit/test_@0@.c'.format(name), link_with: unit_support,

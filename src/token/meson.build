@@ -1,1 +1,1 @@
-sources += files()
+sources += files('added.c', 'bpe.c', 'pipeline.c', 'setting.c', 'tokenizer.c', 'vocabulary.c')
