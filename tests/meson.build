@@ -6,9 +6,11 @@ endif
 test_env = {'PTQLENS_SOURCE': meson.project_source_root()}
 
 # Every tests/unit/test_NAME.c is a program of its own.
-unit_support = static_library('unit_support', 'unit/support.c', dependencies: [core, cmocka])
+unit_support = static_library('unit_support', 'unit/support.c', 'unit/mock_hub.c',
+                              dependencies: [core, cmocka])
 unit_tests = [
   'base',
+  'hub',
   'token',
 ]
 foreach name : unit_tests

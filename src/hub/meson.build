@@ -1,1 +1,1 @@
-sources += files()
+sources += files('hub.c', 'remote.c', 'repo.c')
