@@ -14,6 +14,7 @@ typedef enum {
     PTQ_HESSIAN_ZERO,
     PTQ_NOT_FACTORABLE,
     PTQ_SCALE_TOO_LARGE,
+    PTQ_BAD_SHAPE,
 } PtqStatus;
 
 /* A phrase for users, written to follow "LAYER: ". */

@@ -50,6 +50,9 @@ bool ptq_scheme_equal(const PtqScheme *a, const PtqScheme *b);
 /* NULL for a scheme that makes sense, else a static sentence that says why not. */
 const char *ptq_scheme_problem(const PtqScheme *scheme);
 
+/* False for keep and w16. */
+bool ptq_scheme_rounds(const PtqScheme *scheme);
+
 bool ptq_scheme_needs_hessian(const PtqScheme *scheme);
 
 /* Bits for a [rows, columns] matrix: codes, 16 a scale and `bits` a zero point. Weights that are

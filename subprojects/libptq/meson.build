@@ -1,0 +1,48 @@
+project('libptq', 'c', version: '0.1.0', license: 'GPL-3.0-or-later', meson_version: '>=1.0',
+        default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release'])
+
+cc = meson.get_compiler('c')
+simd = get_option('simd') and host_machine.cpu_family() == 'x86_64'
+
+# Multiply-adds fuse only where the code asks for it, so every kernel chooses the same scales.
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
+                      '-Wvla', '-fno-math-errno', '-fno-trapping-math', '-ffp-contract=off',
+                      '-DPTQ_SIMD=@0@'.format(simd.to_int()), language: 'c')
+
+libraries = [
+  dependency('openblas'),
+  dependency('lapacke'),
+  dependency('openmp'),
+  cc.find_library('m'),
+]
+includes = include_directories('include', 'src')
+
+kernel_flags = {'portable': []}
+if simd
+  kernel_flags += {'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mfma']}
+endif
+kernels = []
+foreach name, flags : kernel_flags
+  kernels += static_library('ptq_' + name, 'src/kernels/@0@.c'.format(name), c_args: flags,
+                            include_directories: includes)
+endforeach
+
+sources = files(
+  'src/factor.c',
+  'src/grids.c',
+  'src/hessian.c',
+  'src/output_error.c',
+  'src/quantize.c',
+  'src/runtime.c',
+  'src/scheme.c',
+  'src/scheme_text.c',
+  'src/sweep.c',
+  'src/weights.c',
+)
+libptq = static_library('ptq', sources, link_whole: kernels, include_directories: includes,
+                        dependencies: libraries)
+libptq_dep = declare_dependency(link_with: libptq, include_directories: 'include',
+                                dependencies: libraries)
+
+subdir('tests')
+subdir('bench')

@@ -1,0 +1,13 @@
+/* A tile of 16 rows takes 12 of the 16 vector registers. */
+#include <immintrin.h>
+
+#define KERNEL ptq_kernel_avx2
+#define KERNEL_NAME "avx2"
+#define WIDTH 8
+#define VECTORS 2
+
+#define MULTIPLY_ADD _mm256_fmadd_ps
+#define MINIMUM _mm256_min_ps
+#define MAXIMUM _mm256_max_ps
+
+#include "kernels/template.h"

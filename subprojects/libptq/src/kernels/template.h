@@ -1,0 +1,19 @@
+/* Defines the table KERNEL. The including file gives its KERNEL_NAME, the floats in a vector
+ * (WIDTH), the vectors in a panel's column (VECTORS), and MULTIPLY_ADD, MINIMUM and MAXIMUM. The
+ * last two return their second operand when the first is NaN. */
+#pragma once
+
+#include "kernels/grid_loops.h"
+#include "kernels/sweep_loops.h"
+
+const PtqKernel KERNEL = {
+    .name = KERNEL_NAME,
+    .lanes = LANES,
+    .accumulate = accumulate,
+    .round_tile = round_tile,
+    .find_range = find_range,
+    .fit_grids = fit_grids,
+    .grid_errors = grid_errors,
+    .select_magnitudes = select_magnitudes,
+    .count_outside = count_outside,
+};

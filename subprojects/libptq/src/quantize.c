@@ -1,0 +1,112 @@
+#include "ptq/quantize.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hessian.h"
+#include "sweep.h"
+
+PtqStatus ptq_output_energy(PtqWeights *weights, PtqHessian *hessian, PtqCancel cancel,
+                            double *energy) {
+    if (!hessian)
+        return PTQ_NEEDS_HESSIAN;
+    if (hessian->columns != weights->columns)
+        return PTQ_BAD_SHAPE;
+    PtqTeam team = {.cancel = cancel};
+    PtqSweep sweep = {
+        .weights = weights, .hessian = hessian, .team = &team, .output_errors = energy};
+    double seconds;
+    PtqStatus status =
+        ptq_hessian_triangle(hessian, (PtqTriangleKey){0}, cancel, &sweep.triangle, &seconds);
+    return status == PTQ_OK ? ptq_sweep(&sweep) : status;
+}
+
+static bool allocate_result(PtqResult *result, const PtqWeights *weights, bool has_hessian,
+                            unsigned want) {
+    size_t count = weights->rows * weights->columns;
+    result->row_weight_error = calloc(weights->rows, sizeof(double));
+    result->row_output_error = has_hessian ? calloc(weights->rows, sizeof(double)) : NULL;
+    result->values = want & PTQ_WANT_VALUES ? malloc(count * sizeof(float)) : NULL;
+    result->codes = want & PTQ_WANT_CODES ? malloc(count) : NULL;
+    return result->row_weight_error && (result->row_output_error || !has_hessian) &&
+           (result->values || !(want & PTQ_WANT_VALUES)) &&
+           (result->codes || !(want & PTQ_WANT_CODES));
+}
+
+static void keep_weights(const PtqWeights *weights, PtqResult *result) {
+    if (result->values)
+        memcpy(result->values, weights->values, weights->rows * weights->columns * sizeof(float));
+    result->low = result->typical_low = weights->low;
+    result->high = result->typical_high = weights->high;
+}
+
+static PtqStatus round_weights(PtqWeights *weights, PtqHessian *hessian, const PtqScheme *scheme,
+                               PtqCancel cancel, PtqResult *result) {
+    const PtqTriangle *triangle = NULL;
+    if (hessian) {
+        PtqTriangleKey key = {scheme->method == PTQ_GPTQ, scheme->order, scheme->damp};
+        PtqStatus status =
+            ptq_hessian_triangle(hessian, key, cancel, &triangle, &result->factor_seconds);
+        if (status != PTQ_OK)
+            return status;
+        if (key.factored)
+            result->damping = triangle->damping;
+    }
+    PtqTeam team = {.cancel = cancel};
+    PtqGrids grids;
+    PtqStatus status = ptq_grids_begin(&grids, weights, hessian, scheme, &team, result);
+    if (status != PTQ_OK)
+        return status;
+    status = ptq_sweep(&(PtqSweep){
+        .weights = weights,
+        .hessian = hessian,
+        .triangle = triangle,
+        .grids = &grids,
+        .team = &team,
+        .weight_errors = result->row_weight_error,
+        .output_errors = result->row_output_error,
+        .codes = result->codes,
+        .values = result->values,
+    });
+    if (status == PTQ_OK)
+        ptq_grids_finish(&grids);
+    return status;
+}
+
+PtqStatus ptq_quantize(PtqWeights *weights, PtqHessian *hessian, const PtqScheme *scheme,
+                       unsigned want, PtqCancel cancel, PtqResult *result) {
+    *result = (PtqResult){0};
+    if (ptq_scheme_problem(scheme))
+        return PTQ_BAD_SCHEME;
+    if (!hessian && ptq_scheme_needs_hessian(scheme))
+        return PTQ_NEEDS_HESSIAN;
+    if (hessian && hessian->columns != weights->columns)
+        return PTQ_BAD_SHAPE;
+
+    bool rounds = ptq_scheme_rounds(scheme);
+    result->weight_energy = weights->energy;
+    result->damping = NAN;
+    PtqStatus status = PTQ_OK;
+    if (!allocate_result(result, weights, hessian != NULL, rounds ? want : want & PTQ_WANT_VALUES))
+        status = PTQ_NO_MEMORY;
+    else if (rounds)
+        status = round_weights(weights, hessian, scheme, cancel, result);
+    else
+        keep_weights(weights, result);
+    if (status != PTQ_OK)
+        ptq_result_free(result);
+    return status;
+}
+
+void ptq_result_free(PtqResult *result) {
+    if (!result)
+        return;
+    free(result->scales);
+    free(result->zeros);
+    free(result->codes);
+    free(result->values);
+    free(result->row_weight_error);
+    free(result->row_output_error);
+    *result = (PtqResult){0};
+}

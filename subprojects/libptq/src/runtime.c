@@ -1,0 +1,73 @@
+#include "ptq/runtime.h"
+
+#include <cblas.h>
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel.h"
+
+const char *ptq_status_text(PtqStatus status) {
+    switch (status) {
+    case PTQ_OK:
+        return "no error";
+    case PTQ_NO_MEMORY:
+        return "out of memory";
+    case PTQ_CANCELLED:
+        return "cancelled";
+    case PTQ_BAD_SCHEME:
+        return "the scheme is not valid";
+    case PTQ_NEEDS_HESSIAN:
+        return "gptq and clip=act need the layer's input activations";
+    case PTQ_WEIGHTS_NOT_FINITE:
+        return "the weights hold NaN or infinity";
+    case PTQ_HESSIAN_NOT_FINITE:
+        return "the input activations hold NaN or infinity, or their squares overflow";
+    case PTQ_HESSIAN_ZERO:
+        return "the input activations are all zero";
+    case PTQ_NOT_FACTORABLE:
+        return "the Hessian is not positive definite, even with the most damping";
+    case PTQ_SCALE_TOO_LARGE:
+        return "the weights are too large for a 16-bit scale";
+    case PTQ_BAD_SHAPE:
+        return "the matrix is empty, too large, or not as wide as its inputs";
+    }
+    return "unknown status";
+}
+
+void ptq_set_threads(int threads) {
+    if (threads <= 0)
+        threads = omp_get_num_procs();
+    openblas_set_num_threads(threads);
+    omp_set_num_threads(threads);
+}
+
+int ptq_threads(void) {
+    return omp_get_max_threads();
+}
+
+const PtqKernel *ptq_kernel(void) {
+    const PtqKernel *usable[3] = {&ptq_kernel_portable};
+    size_t count = 1;
+#if PTQ_SIMD
+    /* These checks also ask whether the operating system saves the registers. */
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        usable[count++] = &ptq_kernel_avx2;
+        if (__builtin_cpu_supports("avx512f"))
+            usable[count++] = &ptq_kernel_avx512;
+    }
+#endif
+    const char *wanted = getenv("PTQLENS_KERNEL");
+    for (size_t i = 0; wanted && i < count; i++)
+        if (strcmp(wanted, usable[i]->name) == 0)
+            return usable[i];
+    return usable[count - 1];
+}
+
+const char *ptq_kernel_name(void) {
+    return ptq_kernel()->name;
+}
+
+const char *ptq_blas_name(void) {
+    return openblas_get_config();
+}

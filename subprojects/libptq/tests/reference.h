@@ -1,0 +1,10 @@
+/* The quantizer as the definitions state it: plain loops in double that share no code with it. */
+#pragma once
+
+#include "layer.h"
+
+/* Quantizes, then holds every scale, code, value and figure against the reference. */
+void check_scheme(const Layer *layer, const char *scheme);
+
+/* v·H·vᵀ */
+double quadratic_form(const Layer *layer, const double *v);
