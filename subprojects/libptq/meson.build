@@ -28,6 +28,7 @@ foreach name, flags : kernel_flags
 endforeach
 
 sources = files(
+  'src/cholesky.c',
   'src/factor.c',
   'src/grids.c',
   'src/hessian.c',

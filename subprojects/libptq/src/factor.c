@@ -1,10 +1,10 @@
 /* Builds triangles. With the steps reversed, (I+U)·D·(I+U)ᵀ is an ordinary Cholesky product L·Lᵀ,
  * so GPTQ needs one factorization and no inverse. */
 #include <float.h>
-#include <lapacke.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "cholesky.h"
 #include "hessian.h"
 #include "support.h"
 
@@ -80,9 +80,9 @@ static float damped_diagonal(const PtqHessian *hessian, size_t column, double la
     return hessian->diagonal[column] == 0 ? 1 : (float)(hessian->diagonal[column] + lambda);
 }
 
-/* Leaves L in the column-major `lower`, and returns whether it can be trusted. */
-static bool try_cholesky(float *lower, const PtqHessian *hessian, const uint32_t *order,
-                         double lambda) {
+/* Leaves L in the column-major `lower`. */
+static PtqStatus try_cholesky(float *lower, const PtqHessian *hessian, const uint32_t *order,
+                              double lambda, PtqCancel cancel) {
     size_t n = hessian->columns;
     double per_unit = 1 / hessian->unit;
 #pragma omp parallel for schedule(dynamic, 16)
@@ -93,14 +93,13 @@ static bool try_cholesky(float *lower, const PtqHessian *hessian, const uint32_t
         for (size_t a = b + 1; a < n; a++)
             lower[b * n + a] = (float)(source[order[n - 1 - a]] * per_unit);
     }
-    if (LAPACKE_spotrf_work(LAPACK_COL_MAJOR, 'L', (lapack_int)n, lower, (lapack_int)n) != 0)
-        return false;
-    for (size_t b = 0; b < n; b++) {
+    PtqStatus status = ptq_cholesky(lower, n, cancel);
+    for (size_t b = 0; status == PTQ_OK && b < n; b++) {
         float root = lower[b * n + b];
         if (!(root * root > least_pivot_share * damped_diagonal(hessian, order[n - 1 - b], lambda)))
-            return false;
+            status = PTQ_NOT_FACTORABLE;
     }
-    return true;
+    return status;
 }
 
 static void pack_factor(PtqTriangle *triangle, const PtqHessian *hessian, const float *lower) {
@@ -117,17 +116,15 @@ static void pack_factor(PtqTriangle *triangle, const PtqHessian *hessian, const 
 
 static PtqStatus factor_with_retries(PtqTriangle *triangle, const PtqHessian *hessian, float *lower,
                                      PtqCancel cancel) {
-    while (!ptq_cancelled(cancel)) {
+    for (;;) {
         triangle->lambda = triangle->damping * hessian->mean_diagonal;
-        if (try_cholesky(lower, hessian, triangle->order, triangle->lambda)) {
+        PtqStatus status = try_cholesky(lower, hessian, triangle->order, triangle->lambda, cancel);
+        if (status == PTQ_OK)
             pack_factor(triangle, hessian, lower);
-            return PTQ_OK;
-        }
-        if (triangle->damping >= most_damping)
-            return PTQ_NOT_FACTORABLE;
+        if (status != PTQ_NOT_FACTORABLE || triangle->damping >= most_damping)
+            return status;
         triangle->damping = fmin(fmax(10 * triangle->damping, least_retry_damping), most_damping);
     }
-    return PTQ_CANCELLED;
 }
 
 PtqStatus ptq_triangle_factor(PtqTriangle *triangle, const PtqHessian *hessian, PtqOrder order,

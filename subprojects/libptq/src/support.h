@@ -15,10 +15,6 @@ static inline size_t ptq_pieces(size_t count, size_t size) {
     return (count - 1) / size + 1;
 }
 
-static inline bool ptq_cancelled(PtqCancel cancel) {
-    return cancel.cancelled && cancel.cancelled(cancel.context);
-}
-
 /* The state of work that several threads share. A failure or a cancellation stops them all. */
 typedef struct {
     PtqCancel cancel;
@@ -26,7 +22,8 @@ typedef struct {
 } PtqTeam;
 
 static inline bool ptq_team_goes_on(PtqTeam *team) {
-    if (team->status == PTQ_OK && ptq_cancelled(team->cancel))
+    PtqCancel cancel = team->cancel;
+    if (team->status == PTQ_OK && cancel.cancelled && cancel.cancelled(cancel.context))
         team->status = PTQ_CANCELLED;
     return team->status == PTQ_OK;
 }

@@ -150,7 +150,7 @@ static void store_band(const Layout *layout, const Band *band) {
 }
 
 static void sweep_band(const Layout *layout, size_t first_row, char *memory) {
-    Band band;
+    Band band = {0};
     load_band(layout, &band, first_row, memory);
     for (size_t first = 0; first < layout->steps.columns; first += PTQ_BLOCK) {
         if (!ptq_team_goes_on(layout->sweep->team))

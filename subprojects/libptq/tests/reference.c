@@ -264,7 +264,7 @@ static void check_figures(const Trial *trial) {
     free(delta);
 }
 
-void check_scheme(const Layer *layer, const char *scheme) {
+static Trial run_trial(const Layer *layer, const char *scheme) {
     Trial trial = {layer, scheme_of(scheme), .height = 1, .width = layer->columns};
     PtqGranularity granularity = trial.scheme.granularity;
     trial.top = ldexp(1, trial.scheme.bits) - 1;
@@ -276,10 +276,20 @@ void check_scheme(const Layer *layer, const char *scheme) {
         trial.width = trial.scheme.group;
     assert_int_equal(layer_quantize(layer, scheme, &trial.result), PTQ_OK);
     check_grids(&trial);
+    check_figures(&trial);
+    return trial;
+}
+
+void check_figures_of(const Layer *layer, const char *scheme) {
+    Trial trial = run_trial(layer, scheme);
+    ptq_result_free(&trial.result);
+}
+
+void check_scheme(const Layer *layer, const char *scheme) {
+    Trial trial = run_trial(layer, scheme);
     if (trial.scheme.method == PTQ_GPTQ)
         check_obs(&trial);
     else
         check_nearest(&trial);
-    check_figures(&trial);
     ptq_result_free(&trial.result);
 }

@@ -6,5 +6,8 @@
 /* Quantizes, then holds every scale, code, value and figure against the reference. */
 void check_scheme(const Layer *layer, const char *scheme);
 
+/* The same without the OBS loop, whose cost is cubic. */
+void check_figures_of(const Layer *layer, const char *scheme);
+
 /* v·H·vᵀ */
 double quadratic_form(const Layer *layer, const double *v);

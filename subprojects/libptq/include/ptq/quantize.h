@@ -53,8 +53,8 @@ typedef struct {
     double factor_seconds; /* 0 when a kept factor served */
 } PtqResult;
 
-/* `hessian` may be NULL unless ptq_scheme_needs_hessian. Results do not depend on which calls came
- * before. On failure `result` holds nothing. */
+/* `hessian` may be NULL unless ptq_scheme_needs_hessian. Results do not depend on the threads or on
+ * which calls came before. On failure `result` holds nothing. */
 PtqStatus ptq_quantize(PtqWeights *weights, PtqHessian *hessian, const PtqScheme *scheme,
                        unsigned want, PtqCancel cancel, PtqResult *result);
 void ptq_result_free(PtqResult *result);
