@@ -14,7 +14,6 @@ static void accumulate(float *sums, const float *errors, const float *coefficien
             tile[c][v] = splat(0);
         }
     }
-#pragma GCC unroll 2
     for (size_t k = 0; k < depth; k++) {
         __builtin_prefetch((const char *)(coefficients + k * PTQ_TILE) + PREFETCH_BYTES);
         EACH_COLUMN(c) {
