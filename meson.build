@@ -15,20 +15,29 @@ configure_file(output: 'build_config.h', configuration: {
 
 # gsl.pc would also link GSL's own slow CBLAS, so only the library itself is taken.
 libraries = [
+  subproject('libptq').get_variable('libptq_dep'),
   dependency('openblas'),
   dependency('openmp'),
   dependency('threads'),
   cc.find_library('gsl', has_headers: 'gsl/gsl_histogram.h'),
   cc.find_library('m'),
-  dependency('jansson'),
-  dependency('libcurl'),
+  dependency('jansson', version: '>=2.14'),
+  dependency('libcurl', version: '>=7.85'),
   dependency('libpcre2-8'),
   dependency('libutf8proc'),
   dependency('libxxhash'),
   dependency('ncursesw'),
-  dependency('sqlite3'),
+  dependency('sqlite3', version: '>=3.38'),
 ]
-includes = include_directories('.', 'src', 'subprojects/libptq/include')
+includes = include_directories('.', 'src')
 
 subdir('src')
+
+# path_bundled finds the checkout's data through this link, beside the program.
+run_command('ln', '-sfn', meson.current_source_dir() / 'data',
+            meson.current_build_dir() / 'ptqlens-data', check: true)
+ptqlens = executable('ptqlens', cli_sources, dependencies: core, install: true)
+install_subdir('data/demo/model', install_dir: data_dir / 'demo')
+install_subdir('data/text', install_dir: data_dir)
+
 subdir('tests')

@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -29,4 +30,24 @@ json_t *json_read_object(const char *path, Error *error) {
 const char *json_text_or(const json_t *object, const char *key, const char *fallback) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : fallback;
+}
+
+json_t *json_figure(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *json_text(const char *text) {
+    if (!text)
+        return json_null();
+    json_t *string = json_string(text);
+    char escaped[PATH_MAX];
+    return string ? string : json_string(text_printable(escaped, sizeof escaped, text));
+}
+
+bool json_put(json_t *object, const char *key, json_t *value, Error *error) {
+    return json_object_set_new(object, key, value) == 0 || error_set(error, "out of memory");
+}
+
+bool json_push(json_t *array, json_t *value, Error *error) {
+    return json_array_append_new(array, value) == 0 || error_set(error, "out of memory");
 }

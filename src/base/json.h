@@ -10,3 +10,13 @@ json_t *json_read_object(const char *path, Error *error);
 
 /* The string at `key`, or `fallback` where there is none. */
 const char *json_text_or(const json_t *object, const char *key, const char *fallback);
+
+/* A number, or null for NaN and infinity. */
+json_t *json_figure(double value);
+
+/* A string, or null for NULL. Text that is not UTF-8, as a path may be, is written with escapes. */
+json_t *json_text(const char *text);
+
+/* Sets or appends `value`, whose reference they take; a NULL on either side is out of memory. */
+bool json_put(json_t *object, const char *key, json_t *value, Error *error);
+bool json_push(json_t *array, json_t *value, Error *error);

@@ -87,3 +87,10 @@ char *text_bytes(char *out, size_t capacity, double bytes) {
         bytes /= 1000;
     return text_format(out, capacity, "%.*f %s", unit == 0 ? 0 : 1, bytes, units[unit]);
 }
+
+bool word_list_add(WordList *list, const char *word) {
+    if (list->count == WORD_LIST_LIMIT)
+        return false;
+    list->words[list->count++] = word;
+    return true;
+}

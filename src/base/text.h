@@ -23,3 +23,14 @@ size_t text_width(const char *text);
 
 /* "812 B", "4.3 kB", "90.1 MB": powers of 1000. Returns `out`. */
 char *text_bytes(char *out, size_t capacity, double bytes);
+
+enum { WORD_LIST_LIMIT = 256 };
+
+/* Borrowed strings. */
+typedef struct {
+    const char *words[WORD_LIST_LIMIT];
+    size_t count;
+} WordList;
+
+/* False when the list is full. */
+bool word_list_add(WordList *list, const char *word);

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/path.h"
 #include "base/progress.h"
 #include "format/safetensors.h"
@@ -36,6 +37,7 @@ typedef struct {
 typedef struct {
     char name[256]; /* for people: "demo", a Hub id or a path */
     Path folder;    /* where the config and tokenizer are; empty for a layer file */
+    Hash config_hash;
     TensorSet tensors;
     Layer *layers; /* in the order of the forward pass */
     size_t layer_count, layer_capacity;

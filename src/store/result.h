@@ -1,6 +1,7 @@
 /* One scheme's figures on one layer, as they are recorded. NaN stands for "not computed". */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 #include "format/safetensors.h"
@@ -22,3 +23,10 @@ Result result_empty(void);
 
 /* A relative squared error as a signal-to-noise ratio in dB. */
 double result_sqnr(double relative_error);
+
+/* As `--json` prints it; the caller drops it. */
+json_t *result_json(const Result *result);
+
+/* As a row of the results table, without its ids, and back with them. */
+json_t *result_to_row(const Result *result);
+Result result_from_row(const json_t *row);

@@ -3,23 +3,19 @@
 
 #include <stdint.h>
 
+#include "base/text.h"
 #include "eval/windows.h"
 
-enum { DEFAULT_TOKENS = 16384, DEFAULT_EVAL_TOKENS = 8192, DEFAULT_SEQ_LEN = 512, MAX_TEXTS = 256 };
-
-typedef struct {
-    const char *paths[MAX_TEXTS];
-    size_t count; /* 0 for the bundled text */
-} TextFiles;
+enum { DEFAULT_TOKENS = 16384, DEFAULT_EVAL_TOKENS = 8192, DEFAULT_SEQ_LEN = 512 };
 
 typedef struct {
     const char *model;
-    TextFiles calibration, held_out;
-    size_t tokens, eval_tokens; /* or ALL_TOKENS */
-    size_t seq_len;             /* 0 for the default, or the model's context if that is shorter */
+    WordList calibration, held_out; /* files; none for the bundled text */
+    size_t tokens, eval_tokens;     /* or ALL_TOKENS */
+    size_t seq_len; /* 0 for the default, or the model's context if that is shorter */
     BosMode bos;
-    uint64_t seed;
-    int threads;                  /* 0 for every core */
+    size_t seed;
+    size_t threads;               /* 0 for every core */
     const char *database, *cache; /* NULL for the XDG folders */
     const char *kind;             /* of the run in the history: "tui", "try", "eval" */
 } StudyOptions;

@@ -18,6 +18,8 @@ typedef struct Study Study;
 Study *study_open(const StudyOptions *options, const Progress *progress, Error *error);
 void study_close(Study *study);
 
+bool study_cache_folder(const StudyOptions *options, Path *folder, Error *error);
+
 /* Valid until the study closes. */
 const Model *study_model(const Study *study);
 
@@ -32,11 +34,19 @@ typedef struct {
 bool study_calibration_text(Study *study, TextSummary *summary, const Progress *progress,
                             Error *error);
 
+bool study_held_out_text(Study *study, TextSummary *summary, Error *error);
+
+/* Appends the files' ids, with no special tokens added. */
+bool study_tokenize(Study *study, const WordList *files, TokenList *list, Error *error);
+
+/* Opens the database now, so that a problem with it shows before long work. */
+bool study_open_history(Study *study, const Progress *progress, Error *error);
+
 /* Whether study_prepare has nothing left to do for this layer. */
 bool study_is_ready(Study *study, size_t layer);
 
 /* Long. Calibrates the layer's block. Finished blocks are cached, so a cancelled call loses only
- * the block that it was in. Does nothing for a layer with no input. */
+ * the block that it was in. */
 bool study_prepare(Study *study, size_t layer, const Progress *progress, Error *error);
 
 /* The caller frees these. An input profile needs model_has_input and study_is_ready; its rows are

@@ -1,0 +1,30 @@
+/* The command line, parsed. Its strings point into argv. */
+#pragma once
+
+#include "base/error.h"
+#include "study/options.h"
+
+typedef struct {
+    WordList operands; /* what follows the command's name */
+    StudyOptions study;
+    WordList schemes, layers, exceptions;
+    bool json, csv, ascii, help, version;
+} Arguments;
+
+typedef struct Console Console;
+
+typedef struct {
+    const char *name;                       /* "try", "history list"; "" for the TUI */
+    const char *operands, *usage, *summary; /* for the help */
+    size_t least, most;                     /* operands */
+    const char *options;                    /* its own, as " --scheme --layer " */
+    bool (*run)(const Arguments *arguments, Console *console, Error *error);
+} Command;
+
+/* `commands` begins with the TUI and ends with a NULL name. Every failure is ERROR_USAGE. */
+bool arguments_parse(Arguments *arguments, const Command *commands, const Command **command,
+                     char **argv, Error *error);
+
+/* A whole number, or an error that names `what`. */
+bool parse_count(const char *text, const char *what, size_t least, size_t most, size_t *value,
+                 Error *error);

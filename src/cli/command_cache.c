@@ -1,0 +1,53 @@
+#include <stdlib.h>
+
+#include "base/cache.h"
+#include "base/json.h"
+#include "cli/commands.h"
+#include "report/columns.h"
+#include "study/study.h"
+
+bool command_cache_list(const Arguments *arguments, Console *console, Error *error) {
+    Path folder;
+    ShelfUsage *shelves;
+    size_t count, total = 0;
+    if (!study_cache_folder(&arguments->study, &folder, error) ||
+        !cache_list(folder.text, &shelves, &count, error))
+        return false;
+    json_t *rows = json_array(), *result = json_pack("{so}", "folder", json_text(folder.text));
+    bool ok = json_put(result, "entries", rows, error);
+    for (size_t i = 0; ok && i < count; i++) {
+        const ShelfUsage *shelf = &shelves[i];
+        total += shelf->bytes;
+        ok = json_push(rows,
+                       json_pack("{so so sI sI}", "key", json_text(shelf->key.text), "label",
+                                 json_text(shelf->label), "files", (json_int_t)shelf->files,
+                                 "bytes", (json_int_t)shelf->bytes),
+                       error);
+    }
+    ok = ok && json_put(result, "bytes", json_integer((json_int_t)total), error);
+    if (ok && !console_print_data(console, result, cache_columns, rows)) {
+        char size[32];
+        if (count > 0)
+            table_write_text(stdout, cache_columns, rows);
+        console_line("%s in %s", text_bytes(size, sizeof size, (double)total), folder.text);
+    }
+    json_decref(result);
+    free(shelves);
+    return ok;
+}
+
+bool command_cache_clear(const Arguments *arguments, Console *console, Error *error) {
+    Path folder;
+    size_t bytes;
+    if (!study_cache_folder(&arguments->study, &folder, error) ||
+        !cache_clear(folder.text, &bytes, error))
+        return false;
+    json_t *rows = json_pack("[{sI}]", "bytes", (json_int_t)bytes);
+    char size[32];
+    if (!console_print_data(console, json_array_get(rows, 0), (Column[]){{.key = "bytes"}, {0}},
+                            rows))
+        console_line("removed %s from %s", text_bytes(size, sizeof size, (double)bytes),
+                     folder.text);
+    json_decref(rows);
+    return true;
+}

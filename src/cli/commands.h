@@ -1,0 +1,14 @@
+/* The commands. */
+#pragma once
+
+#include "cli/console.h"
+
+typedef bool CommandFunction(const Arguments *arguments, Console *console, Error *error);
+
+CommandFunction command_layers, command_tokenize, command_stats;
+CommandFunction command_try, command_eval;
+CommandFunction command_history_list, command_history_show;
+CommandFunction command_cache_list, command_cache_clear;
+
+void print_help(const Command *commands, const Command *command);
+void print_version(void);

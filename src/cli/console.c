@@ -1,0 +1,130 @@
+#include "cli/console.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+#define REDRAW_SECONDS 0.1
+
+static atomic_int caught_signal;
+
+static void catch_signal(int number) {
+    caught_signal = number;
+}
+
+int console_signal(void) {
+    return caught_signal;
+}
+
+static bool is_cancelled(void *context) {
+    (void)context;
+    return caught_signal != 0;
+}
+
+static void clear_line(Console *console) {
+    if (console->line_shown)
+        fputs("\r\033[K", stderr);
+    console->line_shown = false;
+}
+
+static void draw_progress(Console *console, double done, double total, double now) {
+    char stage[64];
+    fprintf(stderr, "\r%s", text_printable(stage, sizeof stage, console->stage));
+    if (total > 0)
+        fprintf(stderr, " %3.0f%%", 100 * done / total);
+    double elapsed = now - console->stage_start, gained = done - console->stage_done;
+    if (elapsed > 1 && gained > 0) {
+        long left = (long)(elapsed * (total - done) / gained);
+        fprintf(stderr, "  ETA %ld:%02ld", left / 60, left % 60);
+    }
+    fputs("\033[K", stderr);
+    console->line_shown = true;
+    console->last_drawn = now;
+}
+
+static bool report(void *context, const char *stage, double done, double total) {
+    Console *console = context;
+    if (stage && console->interactive) {
+        double now = seconds_now();
+        if (strcmp(stage, console->stage) != 0 || done < console->stage_done) {
+            text_format(console->stage, sizeof console->stage, "%s", stage);
+            console->stage_start = now;
+            console->stage_done = done;
+        }
+        if (now - console->last_drawn >= REDRAW_SECONDS)
+            draw_progress(console, done, total, now);
+    }
+    return !caught_signal;
+}
+
+static void print_note(const char *line) {
+    Cell printable;
+    fprintf(stderr, "note: %s\n", text_printable(printable.text, sizeof printable.text, line));
+}
+
+static void notice(void *context, const char *line) {
+    Console *console = context;
+    json_array_append_new(console->notes, json_text(line));
+    if (!console->interactive)
+        return;
+    clear_line(console);
+    print_note(line);
+}
+
+void console_open(Console *console, const Arguments *arguments) {
+    *console = (Console){.progress = {report, is_cancelled, notice, console},
+                         .json = arguments->json,
+                         .csv = arguments->csv,
+                         .interactive = isatty(STDERR_FILENO),
+                         .notes = json_array(),
+                         .last_drawn = seconds_now()};
+    struct sigaction action = {.sa_handler = catch_signal, .sa_flags = SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+void console_close(Console *console, bool succeeded) {
+    clear_line(console);
+    fflush(stdout);
+    for (size_t i = 0; succeeded && !console->interactive && i < json_array_size(console->notes);
+         i++)
+        print_note(json_string_value(json_array_get(console->notes, i)));
+    json_decref(console->notes);
+}
+
+bool console_print_data(Console *console, json_t *result, const Column *columns,
+                        const json_t *rows) {
+    clear_line(console);
+    if (console->json) {
+        json_object_set(result, "notes", console->notes);
+        json_dumpf(result, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
+        fputc('\n', stdout);
+    } else if (console->csv) {
+        table_write_csv(stdout, columns, rows);
+    }
+    return console->json || console->csv;
+}
+
+void console_print_table(Console *console, json_t *result, const char *key, const Column *columns) {
+    const json_t *rows = json_object_get(result, key);
+    if (console_print_data(console, result, columns, rows))
+        return;
+    if (json_array_size(rows) > 0)
+        table_write_text(stdout, columns, rows);
+    else
+        console_line("no %s", key);
+}
+
+void console_line(const char *format, ...) {
+    char line[2048], printable[2 * sizeof line];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    puts(text_printable(printable, sizeof printable, line));
+}

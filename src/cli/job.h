@@ -1,0 +1,32 @@
+/* What every command on a model holds while it runs. */
+#pragma once
+
+#include "cli/console.h"
+#include "study/study.h"
+
+typedef struct {
+    const Arguments *arguments;
+    Console *console;
+    const Progress *progress;
+    Study *study;
+    const Model *model;
+    json_t *result; /* what --json prints */
+} Job;
+
+/* Opens the model that the first operand names, runs `work` and cleans up. */
+bool job_run(const Arguments *arguments, Console *console, bool (*work)(Job *job, Error *error),
+             Error *error);
+
+/* Say which text is in use, in notes and in the result, and warn where there is too little: in
+ * all, or for `widest`, the layer with the most inputs among those that need calibration. */
+bool job_note_calibration(Job *job, size_t widest, Error *error);
+bool job_note_held_out(Job *job, Error *error);
+
+/* Prints the model's name and the texts in use. */
+void job_print_heading(const Job *job);
+
+bool parse_scheme(const char *text, PtqScheme *scheme, Error *error);
+
+/* A flag for each layer: those that --layer names, else the usual scope, less those that --except
+ * names. A pattern that names nothing is an error. The caller frees the flags. */
+bool *job_select_layers(const Job *job, Error *error);

@@ -1,0 +1,24 @@
+/* The table of options, which serves both parsing and the help. */
+#pragma once
+
+#include "cli/arguments.h"
+
+typedef enum { TAKES_NOTHING, TAKES_WORD, TAKES_WORDS, TAKES_COUNT, TAKES_TOKENS, TAKES_BOS } Takes;
+
+typedef struct {
+    const char *name;
+    const char *value; /* its placeholder in the help */
+    Takes takes;
+    size_t offset;      /* of its field in Arguments */
+    size_t least, most; /* for numbers */
+    bool shared;        /* by all commands; else by those that list it */
+    const char *help;
+} Option;
+
+/* Ends with a NULL name. */
+extern const Option options[];
+
+/* Stores one value; `text` is NULL for TAKES_NOTHING. */
+bool option_store(const Option *option, const char *text, Arguments *arguments, Error *error);
+
+bool option_suits(const Option *option, const Command *command);

@@ -1,0 +1,228 @@
+#include "eval/calibration.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "format/tensor.h"
+
+enum { INPUT_LIMIT = 65536, FILE_BATCH = 1024 };
+
+/* An input's cache entry holds its two profiles and then H. */
+static size_t entry_size(size_t columns) {
+    return 2 * profile_size(columns) + columns * columns * sizeof(float);
+}
+
+/* An Input that has its name and size, and nothing else yet. */
+static Input describe(const Model *model, size_t index) {
+    const Layer *layer = &model->layers[index];
+    Input input = {.columns = layer->columns};
+    if (layer->input)
+        text_format(input.name, sizeof input.name, "input-of-%zu", index);
+    else
+        text_format(input.name, sizeof input.name, "input-%zu-%zu", layer->stage, layer->value);
+    return input;
+}
+
+/* One input's sums so far. */
+typedef struct {
+    size_t layer; /* the first that reads it */
+    Profile *first, *rest;
+    float *gram;
+} Tally;
+
+typedef struct {
+    Tally tallies[PROGRAM_MAX_STEPS];
+    size_t count;
+} Tallies;
+
+static bool add_tally(Tallies *all, const Model *model, size_t layer, Error *error) {
+    size_t columns = model->layers[layer].columns;
+    if (columns > INPUT_LIMIT)
+        return error_set(error, "%s: its %zu inputs are above the limit of %d",
+                         model->layers[layer].name, columns, INPUT_LIMIT);
+    Tally *tally = &all->tallies[all->count++];
+    *tally = (Tally){layer, profile_new(columns, error), profile_new(columns, error),
+                     memory_new(columns * columns, sizeof(float), error)};
+    return tally->first && tally->rest && tally->gram;
+}
+
+static void free_tallies(Tallies *all) {
+    for (size_t i = 0; i < all->count; i++) {
+        free(all->tallies[i].first);
+        free(all->tallies[i].rest);
+        free(all->tallies[i].gram);
+    }
+}
+
+static bool keep_tally(const Stream *stream, const Tally *tally, Error *error) {
+    Input input = describe(stream->model, tally->layer);
+    size_t n = input.columns, part = profile_size(n);
+    gram_finish(tally->gram, n, 1 / (float)(tally->first->rows + tally->rest->rows));
+    Blob blob;
+    if (!shelf_create(&stream->shelf, entry_size(n), &blob, error))
+        return false;
+    char *bytes = blob.data;
+    memcpy(bytes, tally->first, part);
+    memcpy(bytes + part, tally->rest, part);
+    memcpy(bytes + 2 * part, tally->gram, n * n * sizeof(float));
+    bool ok = shelf_keep(&stream->shelf, input.name, &blob, error);
+    blob_close(&blob);
+    return ok;
+}
+
+static bool tally_batch(void *context, const Stage *stage, size_t first_token,
+                        const Progress *progress, Error *error) {
+    Tallies *all = context;
+    size_t length = stage->length, tokens = stage->windows * length;
+    const Layer *layers = stage->model->layers;
+    for (size_t start = 0; start < tokens; start += length) {
+        /* Last first: the widest input comes last in a block. */
+#pragma omp parallel for schedule(dynamic)
+        for (size_t i = 1; i <= all->count; i++) {
+            Tally *tally = &all->tallies[all->count - i];
+            const Layer *layer = &layers[tally->layer];
+            const float *x = stage->values[layer->value] + start * layer->columns;
+            profile_add(tally->first, x, 1, first_token + start);
+            profile_add(tally->rest, x + layer->columns, length - 1, first_token + start + 1);
+        }
+        if (!progress_poll(progress, error))
+            return false;
+    }
+    for (size_t i = 0; i < all->count; i++) {
+        const Layer *layer = &layers[all->tallies[i].layer];
+        if (!gram_add(all->tallies[i].gram, stage->values[layer->value], tokens, layer->columns,
+                      progress, error))
+            return false;
+    }
+    return true;
+}
+
+static bool tally_stage(const Stream *stream, size_t index, Tallies *all, const Progress *progress,
+                        Error *error) {
+    const Model *model = stream->model;
+    bool seen[PROGRAM_MAX_STEPS + 1] = {false};
+    for (size_t i = 0; i < model->layer_count; i++) {
+        const Layer *layer = &model->layers[i];
+        if (!model_has_input(model, i) || layer->stage != index || seen[layer->value])
+            continue;
+        seen[layer->value] = true;
+        if (!add_tally(all, model, i, error))
+            return false;
+    }
+    Cursor cursor = {.stream = stream};
+    Stage *stage = NULL;
+    bool ok = cursor_seek(&cursor, index, progress, error) &&
+              (stage = stage_new(model, index, stream->windows->length, error)) &&
+              cursor_advance(&cursor, stage, &(Observer){tally_batch, all}, progress, error);
+    stage_free(stage);
+    cursor_close(&cursor);
+    return ok;
+}
+
+static bool tally_file(const Stream *stream, size_t index, Tallies *all, const Progress *progress,
+                       Error *error) {
+    const Tensor *input = stream->model->layers[index].input;
+    size_t tokens = input->shape[0], columns = input->shape[1];
+    float *x = NULL;
+    bool ok = add_tally(all, stream->model, index, error) &&
+              (x = memory_floats(FILE_BATCH, columns, error));
+    for (size_t first = 0; ok && first < tokens; first += FILE_BATCH) {
+        size_t rows = size_min(FILE_BATCH, tokens - first);
+        tensor_widen(input, first * columns, rows * columns, x);
+        size_t bad = floats_find_not_finite(x, rows * columns);
+        if (bad < rows * columns) {
+            ok = error_set(error, "%s holds NaN or infinity at [%zu, %zu] (in %s)", input->name,
+                           first + bad / columns, bad % columns, input->file);
+            break;
+        }
+        profile_add(all->tallies[0].rest, x, rows, first);
+        ok = gram_add(all->tallies[0].gram, x, rows, columns, progress, error) &&
+             progress_step(progress, stream->activity, first + rows, tokens, error);
+    }
+    free(x);
+    return ok;
+}
+
+size_t calibration_tokens(const Calibration *calibration, size_t layer) {
+    const Tensor *input = calibration->stream.model->layers[layer].input;
+    return input ? input->shape[0] : windows_tokens(calibration->stream.windows);
+}
+
+bool calibration_has(const Calibration *calibration, size_t layer) {
+    Input input = describe(calibration->stream.model, layer);
+    return shelf_has(&calibration->stream.shelf, input.name, entry_size(input.columns));
+}
+
+bool calibration_prepare(Calibration *calibration, size_t index, const Progress *progress,
+                         Error *error) {
+    if (calibration_has(calibration, index))
+        return true;
+    const Stream *stream = &calibration->stream;
+    const Layer *layer = &stream->model->layers[index];
+    Tallies all = {0};
+    bool ok = layer->input ? tally_file(stream, index, &all, progress, error)
+                           : tally_stage(stream, layer->stage, &all, progress, error);
+    for (size_t i = 0; ok && i < all.count; i++)
+        ok = keep_tally(stream, &all.tallies[i], error);
+    free_tallies(&all);
+    return ok;
+}
+
+static bool map_input(Calibration *calibration, size_t layer, Input *input,
+                      const Progress *progress, Error *error) {
+    const Shelf *shelf = &calibration->stream.shelf;
+    size_t size = entry_size(input->columns), part = profile_size(input->columns);
+    if (!shelf_get(shelf, input->name, size, &input->blob)) {
+        if (!calibration_prepare(calibration, layer, progress, error))
+            return false;
+        if (!shelf_get(shelf, input->name, size, &input->blob))
+            return error_set(error, "%s: a cache entry cannot be read back", shelf->folder.text);
+    }
+    const char *bytes = input->blob.data;
+    input->first = (const Profile *)bytes;
+    input->rest = (const Profile *)(bytes + part);
+    input->h = (const float *)(bytes + 2 * part);
+    return true;
+}
+
+Input *calibration_input(Calibration *calibration, size_t layer, const Progress *progress,
+                         Error *error) {
+    Input wanted = describe(calibration->stream.model, layer);
+    if (!calibration->recent || strcmp(calibration->recent->name, wanted.name) != 0) {
+        calibration_close(calibration);
+        Input *input = memory_new(1, sizeof *input, error);
+        if (!input || !map_input(calibration, layer, &wanted, progress, error)) {
+            free(input);
+            return NULL;
+        }
+        *input = wanted;
+        input->references = 1;
+        /* A call from within a progress report may have left an input of its own. */
+        calibration_close(calibration);
+        calibration->recent = input;
+    }
+    calibration->recent->references++;
+    return calibration->recent;
+}
+
+void input_release(Input *input) {
+    if (!input || --input->references > 0)
+        return;
+    ptq_hessian_free(input->hessian);
+    blob_close(&input->blob);
+    free(input);
+}
+
+void calibration_close(Calibration *calibration) {
+    input_release(calibration->recent);
+    calibration->recent = NULL;
+}
+
+Profile *input_profile(const Input *input, Error *error) {
+    Profile *profile = profile_copy(input->rest, error);
+    if (profile)
+        profile_merge(profile, input->first);
+    return profile;
+}

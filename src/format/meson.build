@@ -1,0 +1,1 @@
+sources += files('config.c', 'corpus.c', 'safetensors.c', 'tensor.c')

@@ -1,0 +1,221 @@
+#include "model/assemble.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "format/tensor.h"
+
+/* The first failure is kept, so that a block reads like its mathematics. */
+typedef struct {
+    Model *model;
+    const Family *family;
+    size_t stage;
+    char scope[128]; /* what precedes a module's name: "model.layers.3." */
+    Error *error;
+    bool failed;
+} Builder;
+
+static bool check_shape(const Tensor *tensor, size_t rows, size_t columns, Error *error) {
+    bool fits = columns ? tensor->rank == 2 && tensor->shape[1] == columns : tensor->rank == 1;
+    if (fits && tensor->shape[0] == rows)
+        return tensor_check_float(tensor, error);
+    char wanted[64];
+    text_format(wanted, sizeof wanted, columns ? "[%zu, %zu]" : "[%zu]", rows, columns);
+    return error_set(error, "%s: tensor %s should have the shape %s", tensor->file, tensor->name,
+                     wanted);
+}
+
+/* `columns` is 0 for a vector. */
+static const Tensor *require(Builder *b, const char *module, const char *part, size_t rows,
+                             size_t columns) {
+    if (b->failed)
+        return NULL;
+    char name[TENSOR_MAX_NAME + 1];
+    text_format(name, sizeof name, "%s%s.%s", b->scope, module, part);
+    const Tensor *tensor = tensors_find(&b->model->tensors, name);
+    if (!tensor && text_starts_with(name, b->family->prefix))
+        tensor = tensors_find(&b->model->tensors, name + strlen(b->family->prefix));
+    if (!tensor)
+        error_set(b->error, "%s: tensor %s is missing", b->model->folder.text, name);
+    b->failed = !tensor || !check_shape(tensor, rows, columns, b->error);
+    return tensor;
+}
+
+static bool append_layer(Model *model, const Layer *layer, Error *error) {
+    if (!memory_reserve(&model->layers, &model->layer_capacity, model->layer_count + 1,
+                        sizeof *layer, error))
+        return false;
+    model->layers[model->layer_count++] = *layer;
+    return true;
+}
+
+static size_t add_layer(Builder *b, const char *module, Layer layer, bool biased) {
+    text_format(layer.name, sizeof layer.name, "%s%s", b->scope, module);
+    layer.projection = strlen(b->scope);
+    layer.stage = b->stage;
+    layer.weight = layer.transposed ? require(b, module, "weight", layer.columns, layer.rows)
+                                    : require(b, module, "weight", layer.rows, layer.columns);
+    layer.bias = biased ? require(b, module, "bias", layer.rows, 0) : NULL;
+    b->failed = b->failed || !append_layer(b->model, &layer, b->error);
+    return b->failed ? NO_LAYER : b->model->layer_count - 1;
+}
+
+static size_t width_of(const Builder *b, size_t value) {
+    return program_width(&b->model->stages[b->stage], value);
+}
+
+/* Returns the value that the step defines; its width is its first input's unless given. */
+static size_t emit(Builder *b, Step step) {
+    Program *program = &b->model->stages[b->stage];
+    if (step.width == 0)
+        step.width = width_of(b, step.inputs[0]);
+    program->steps[program->count++] = step;
+    return program->count;
+}
+
+static size_t apply(Builder *b, Operation operation, size_t first, size_t second) {
+    return emit(b, (Step){.operation = operation, .inputs = {first, second}});
+}
+
+static size_t norm(Builder *b, const char *module, size_t x) {
+    Step step = {.operation = OP_NORM, .inputs = {x}};
+    step.weight = require(b, module, "weight", width_of(b, x), 0);
+    if (b->model->architecture.norm == NORM_LAYER)
+        step.bias = require(b, module, "bias", width_of(b, x), 0);
+    return emit(b, step);
+}
+
+static size_t linear(Builder *b, const char *module, size_t x, size_t rows, bool biased) {
+    Layer layer = {.role = ROLE_BLOCK,
+                   .rows = rows,
+                   .columns = width_of(b, x),
+                   .transposed = b->family->transposed,
+                   .value = x};
+    Step step = {.operation = OP_LINEAR, .inputs = {x}, .width = rows};
+    step.layer = add_layer(b, module, layer, biased);
+    if (!b->failed) {
+        step.weight = b->model->layers[step.layer].weight;
+        step.bias = b->model->layers[step.layer].bias;
+    }
+    return emit(b, step);
+}
+
+static size_t attention(Builder *b, size_t x) {
+    const Family *f = b->family;
+    const Architecture *a = &b->model->architecture;
+    size_t query_width = a->heads * a->head_width, key_width = a->kv_heads * a->head_width;
+    size_t q, k, v;
+    if (f->fused_qkv) {
+        Step part = {.operation = OP_SELECT, .width = query_width};
+        part.inputs[0] = linear(b, f->fused_qkv, x, 3 * query_width, a->qkv_bias);
+        q = emit(b, part);
+        part.offset += query_width;
+        k = emit(b, part);
+        part.offset += query_width;
+        v = emit(b, part);
+    } else {
+        q = linear(b, f->query, x, query_width, a->qkv_bias);
+        k = linear(b, f->key, x, key_width, a->qkv_bias);
+        v = linear(b, f->value, x, key_width, a->qkv_bias);
+    }
+    if (a->rope.dimensions) {
+        q = apply(b, OP_ROPE, q, 0);
+        k = apply(b, OP_ROPE, k, 0);
+    }
+    double scale = a->attention_scale / (a->scale_by_block ? (double)b->stage + 1 : 1);
+    size_t mixed = emit(b, (Step){.operation = OP_ATTENTION, .inputs = {q, k, v}, .scale = scale});
+    return linear(b, f->attention_output, mixed, a->width, a->attention_output_bias);
+}
+
+static size_t mlp(Builder *b, size_t x) {
+    const Family *f = b->family;
+    const Architecture *a = &b->model->architecture;
+    size_t inner = linear(b, f->gate ? f->gate : f->up, x, a->mlp_width, a->mlp_bias);
+    inner = apply(b, OP_ACTIVATION, inner, 0);
+    if (f->gate)
+        inner = apply(b, OP_MULTIPLY, inner, linear(b, f->up, x, a->mlp_width, a->mlp_bias));
+    return linear(b, f->down, inner, a->width, a->mlp_bias);
+}
+
+static void block(Builder *b) {
+    const Family *f = b->family;
+    size_t x = apply(b, OP_ADD, 0, attention(b, norm(b, f->attention_norm, 0)));
+    apply(b, OP_ADD, x, mlp(b, norm(b, f->mlp_norm, x)));
+}
+
+bool assemble_decoder(Model *model, const Family *family, Error *error) {
+    const Architecture *a = &model->architecture;
+    if (!(model->stages = memory_new(a->blocks + 1, sizeof(Program), error)))
+        return false;
+    model->family = family->type;
+    model->stage_count = a->blocks + 1;
+    for (size_t i = 0; i < model->stage_count; i++)
+        model->stages[i].input_width = a->width;
+
+    /* The last stage comes first: a tied table needs to know the head's input. */
+    Builder b = {.model = model, .family = family, .stage = a->blocks, .error = error};
+    text_format(b.scope, sizeof b.scope, "%s", family->prefix);
+    Layer table = {.role = ROLE_TOKENS, .rows = a->vocabulary, .columns = a->width};
+    table.value = norm(&b, family->final_norm, 0);
+    model->head_layer = model->tokens_layer = add_layer(&b, family->tokens, table, false);
+    if (family->positions) {
+        Layer positions = {.role = ROLE_POSITIONS, .rows = a->context, .columns = a->width};
+        model->positions_layer = add_layer(&b, family->positions, positions, false);
+    }
+    for (b.stage = 0; b.stage < a->blocks; b.stage++) {
+        text_format(b.scope, sizeof b.scope, "%s%s.%zu.", family->prefix, family->blocks, b.stage);
+        block(&b);
+    }
+    if (!a->tied) {
+        b.scope[0] = '\0';
+        table.role = ROLE_HEAD;
+        model->head_layer = add_layer(&b, family->head, table, false);
+    }
+    return !b.failed;
+}
+
+static const Tensor *companion(const Model *model, const Layer *layer, const char *part) {
+    char name[2 * TENSOR_MAX_NAME];
+    return tensors_find(&model->tensors,
+                        text_format(name, sizeof name, "%s.%s", layer->name, part));
+}
+
+static bool add_loose_layer(Model *model, const Tensor *weight, Error *error) {
+    Layer layer = {.role = ROLE_LOOSE,
+                   .rows = weight->shape[0],
+                   .columns = weight->shape[1],
+                   .weight = weight};
+    int stem = (int)(strlen(weight->name) - strlen(".weight"));
+    text_format(layer.name, sizeof layer.name, "%.*s", stem, weight->name);
+    layer.bias = companion(model, &layer, "bias");
+    layer.input = companion(model, &layer, "input");
+    if (layer.rows > CONFIG_SIZE_LIMIT || layer.columns > CONFIG_SIZE_LIMIT)
+        return error_set(error, "%s: tensor %s has a side above the limit of %d", weight->file,
+                         weight->name, CONFIG_SIZE_LIMIT);
+    const Tensor *input = layer.input;
+    if (input && (input->rank != 2 || input->shape[0] == 0 || input->shape[1] != layer.columns))
+        return error_set(error, "%s: tensor %s should have the shape [tokens, %zu]", input->file,
+                         input->name, layer.columns);
+    return tensor_check_float(weight, error) && (!input || tensor_check_float(input, error)) &&
+           (!layer.bias || check_shape(layer.bias, layer.rows, 0, error)) &&
+           append_layer(model, &layer, error);
+}
+
+static int compare_naturally(const void *left, const void *right) {
+    return strverscmp(((const Layer *)left)->name, ((const Layer *)right)->name);
+}
+
+bool assemble_loose(Model *model, Error *error) {
+    for (size_t i = 0; i < model->tensors.count; i++) {
+        const Tensor *tensor = &model->tensors.tensors[i];
+        if (tensor->rank == 2 && tensor->elements > 0 && text_ends_with(tensor->name, ".weight") &&
+            !add_loose_layer(model, tensor, error))
+            return false;
+    }
+    if (model->layer_count == 0)
+        return error_set(error, "%s: it holds no matrix called NAME.weight", model->name);
+    qsort(model->layers, model->layer_count, sizeof(Layer), compare_naturally);
+    return true;
+}

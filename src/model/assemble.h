@@ -1,0 +1,11 @@
+/* From tensors to a model's layers and programs. */
+#pragma once
+
+#include "model/families.h"
+#include "model/model.h"
+
+/* Checks every tensor that the architecture calls for against its expected shape. */
+bool assemble_decoder(Model *model, const Family *family, Error *error);
+
+/* Makes a layer of every matrix called NAME.weight, with NAME.input and NAME.bias. */
+bool assemble_loose(Model *model, Error *error);

@@ -1,0 +1,65 @@
+#include "model/attention.h"
+
+#include <cblas.h>
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "model/pointwise.h"
+
+enum { QUERY_BAND = 64 };
+
+/* A band of one head's queries, and the keys that they can see. */
+typedef struct {
+    size_t first_query, queries, keys;
+    size_t query_offset, key_offset; /* of the band's first query and key, in their arrays */
+    size_t query_stride, key_stride, width;
+} Band;
+
+static Band band_at(const Attention *attention, size_t window, size_t head, size_t first) {
+    const Architecture *a = attention->architecture;
+    Band band = {.first_query = first,
+                 .queries = size_min(QUERY_BAND, attention->length - first),
+                 .query_stride = a->heads * a->head_width,
+                 .key_stride = a->kv_heads * a->head_width,
+                 .width = a->head_width};
+    size_t start = window * attention->length, key_head = head / (a->heads / a->kv_heads);
+    band.keys = first + band.queries;
+    band.query_offset = (start + first) * band.query_stride + head * band.width;
+    band.key_offset = start * band.key_stride + key_head * band.width;
+    return band;
+}
+
+/* weights[queries, keys] = softmax(scale · q·kᵀ), zero where a key is in the future. */
+static void weigh_keys(const Attention *attention, Band band, float *weights) {
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, band.queries, band.keys, band.width,
+                attention->scale, attention->q + band.query_offset, band.query_stride,
+                attention->k + band.key_offset, band.key_stride, 0, weights, band.keys);
+    for (size_t i = 0; i < band.queries; i++) {
+        float *row = weights + i * band.keys, peak;
+        size_t visible = band.first_query + i + 1;
+        scale_row(row, visible, 1 / exponentiate_row(row, visible, &peak));
+        memset(row + visible, 0, (band.keys - visible) * sizeof *row);
+    }
+}
+
+bool attention_forward(const Attention *attention, float *out, Error *error) {
+    size_t heads = attention->architecture->heads, band_size = QUERY_BAND * attention->length;
+    float *scratch = memory_floats((size_t)omp_get_max_threads(), band_size, error);
+    if (!scratch)
+        return false;
+#pragma omp parallel for schedule(dynamic)
+    for (size_t task = 0; task < attention->windows * heads; task++) {
+        float *weights = scratch + (size_t)omp_get_thread_num() * band_size;
+        for (size_t first = 0; first < attention->length; first += QUERY_BAND) {
+            Band band = band_at(attention, task / heads, task % heads, first);
+            weigh_keys(attention, band, weights);
+            cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, band.queries, band.width,
+                        band.keys, 1, weights, band.keys, attention->v + band.key_offset,
+                        band.key_stride, 0, out + band.query_offset, band.query_stride);
+        }
+    }
+    free(scratch);
+    return true;
+}

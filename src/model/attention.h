@@ -1,0 +1,16 @@
+/* Causal attention with grouped queries. */
+#pragma once
+
+#include "base/error.h"
+#include "model/architecture.h"
+
+/* q is [windows · length, heads · head_width]; k and v have kv_heads in place of heads. */
+typedef struct {
+    const Architecture *architecture;
+    float scale;
+    size_t windows, length;
+    const float *q, *k, *v;
+} Attention;
+
+/* `out` has q's shape. */
+bool attention_forward(const Attention *attention, float *out, Error *error);

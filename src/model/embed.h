@@ -1,0 +1,19 @@
+/* The first stage's input: the vectors looked up in a model's tables. */
+#pragma once
+
+#include <stdint.h>
+
+#include "model/model.h"
+
+/* The row of a table that token `index` of the windows looks up. */
+static inline size_t embed_row(const Layer *table, const int32_t *ids, size_t length,
+                               size_t index) {
+    return table->role == ROLE_TOKENS ? (size_t)ids[index] : index % length;
+}
+
+/* Fills out[tokens, width] from one table, or from all of them summed. The ids must be in the
+ * vocabulary, and the windows' length within the context. */
+bool embed_table(const Layer *table, const int32_t *ids, size_t tokens, size_t length, float *out,
+                 Error *error);
+bool embed(const Model *model, const int32_t *ids, size_t tokens, size_t length, float *out,
+           Error *error);

@@ -1,0 +1,58 @@
+#include "model/model.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "format/tensor.h"
+
+bool layer_matches(const Layer *layer, const char *pattern) {
+    static const char *const before[] = {"", "*."}, *const after[] = {"", ".*"};
+    for (int form = 0; form < 4; form++) {
+        char whole[2 * TENSOR_MAX_NAME];
+        text_format(whole, sizeof whole, "%s%s%s", before[form / 2], pattern, after[form % 2]);
+        if (fnmatch(whole, layer->name, FNM_CASEFOLD) == 0)
+            return true;
+    }
+    return strcmp(layer->name, pattern) == 0;
+}
+
+/* From the strictest way to name a layer to the loosest. */
+typedef enum { BY_NAME, BY_WHOLE_PARTS, BY_ANY_PART, NAMING_COUNT } Naming;
+
+static bool is_named(const Layer *layer, const char *part, Naming naming) {
+    if (naming == BY_NAME)
+        return strcmp(layer->name, part) == 0;
+    return naming == BY_WHOLE_PARTS ? layer_matches(layer, part)
+                                    : strcasestr(layer->name, part) != NULL;
+}
+
+bool model_find_layer(const Model *model, const char *part, size_t *index, Error *error) {
+    for (Naming naming = BY_NAME; naming < NAMING_COUNT; naming++) {
+        size_t found[2], count = 0;
+        for (size_t i = 0; i < model->layer_count; i++)
+            if (is_named(&model->layers[i], part, naming) && count++ < 2)
+                found[count - 1] = i;
+        if (count > 1)
+            return error_set(error, "\"%s\" names %zu layers, among them %s and %s", part, count,
+                             model->layers[found[0]].name, model->layers[found[1]].name);
+        if (count == 1) {
+            *index = found[0];
+            return true;
+        }
+    }
+    const Layer *head = model_can_run(model) ? &model->layers[model->head_layer] : NULL;
+    if (head && strcmp(part, "lm_head") == 0)
+        return error_set(error, "lm_head is tied to %s; use that name", head->name);
+    return error_set(error, "%s: no layer is called \"%s\"; `ptqlens layers` lists them",
+                     model->name, part);
+}
+
+bool model_has_input(const Model *model, size_t index) {
+    const Layer *layer = &model->layers[index];
+    return layer->role == ROLE_BLOCK || index == model->head_layer || layer->input;
+}
+
+float *layer_load(const Layer *layer, Error *error) {
+    return tensor_load(layer->weight, layer->transposed, error);
+}

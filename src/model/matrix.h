@@ -1,0 +1,24 @@
+/* Large products, cut into tiles that depend on the shapes alone. Each tile is one BLAS call on
+ * one thread, so the bits are the same for any thread count, and work stops within a few tiles. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/progress.h"
+
+/* y[tokens, outputs] = x[tokens, inputs] · weightᵀ + bias, with weight [outputs, inputs]. */
+typedef struct {
+    const float *weight;
+    const float *bias; /* may be NULL */
+    size_t outputs, inputs;
+} Linear;
+
+bool linear_forward(Linear linear, const float *x, size_t tokens, float *y,
+                    const Progress *progress, Error *error);
+
+/* Adds xᵀx to the lower triangle of gram[columns, columns]. */
+bool gram_add(float *gram, const float *x, size_t tokens, size_t columns, const Progress *progress,
+              Error *error);
+
+/* Scales the lower triangle and mirrors it into the upper. */
+void gram_finish(float *gram, size_t columns, float scale);

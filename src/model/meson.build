@@ -1,0 +1,2 @@
+sources += files('assemble.c', 'attention.c', 'embed.c', 'families.c', 'identity.c', 'layers.c', 'matrix.c',
+                 'model.c', 'pointwise.c', 'stage.c')

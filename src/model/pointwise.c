@@ -1,0 +1,121 @@
+#include "model/pointwise.h"
+
+#include <math.h>
+
+#include "base/vector.h"
+
+VECTORIZED static void normalize(const Norm *norm, const float *x, float *restrict y) {
+    size_t width = norm->width;
+    float mean = 0, squares = 0;
+    if (norm->kind == NORM_LAYER) {
+#pragma omp simd reduction(+ : mean)
+        for (size_t i = 0; i < width; i++)
+            mean += x[i];
+        mean /= (float)width;
+    }
+#pragma omp simd reduction(+ : squares)
+    for (size_t i = 0; i < width; i++)
+        squares += (x[i] - mean) * (x[i] - mean);
+    float scale = 1 / sqrtf(squares / (float)width + norm->epsilon);
+    for (size_t i = 0; i < width; i++)
+        y[i] = (x[i] - mean) * scale * norm->weight[i];
+    if (norm->bias)
+        for (size_t i = 0; i < width; i++)
+            y[i] += norm->bias[i];
+}
+
+void norm_row(const Norm *norm, const float *x, float *y) {
+    normalize(norm, x, y);
+}
+
+INLINE float sigmoid(float x) {
+    return 1 / (1 + vector_exp(-x));
+}
+
+/* GELU's tanh form is x·sigmoid(GELU_LINEAR·x + GELU_CUBIC·x³). */
+#define GELU_LINEAR 1.59576912f
+#define GELU_CUBIC (GELU_LINEAR * 0.044715f)
+
+VECTORIZED static void activate(Activation activation, const float *x, size_t width,
+                                float *restrict y) {
+    switch (activation) {
+    case ACTIVATION_SILU:
+        for (size_t i = 0; i < width; i++)
+            y[i] = x[i] * sigmoid(x[i]);
+        break;
+    case ACTIVATION_GELU_TANH:
+        for (size_t i = 0; i < width; i++)
+            y[i] = x[i] * sigmoid(x[i] * (GELU_LINEAR + GELU_CUBIC * x[i] * x[i]));
+        break;
+    case ACTIVATION_GELU:
+        for (size_t i = 0; i < width; i++)
+            y[i] = 0.5f * x[i] * (1 + erff(x[i] * (float)M_SQRT1_2));
+        break;
+    case ACTIVATION_RELU:
+        for (size_t i = 0; i < width; i++)
+            y[i] = x[i] < 0 ? 0 : x[i];
+        break;
+    }
+}
+
+void activation_row(Activation activation, const float *x, size_t width, float *y) {
+    activate(activation, x, width, y);
+}
+
+void multiply_row(const float *a, const float *b, size_t width, float *y) {
+    for (size_t i = 0; i < width; i++)
+        y[i] = a[i] * b[i];
+}
+
+void add_row(const float *a, const float *b, size_t width, float *y) {
+    for (size_t i = 0; i < width; i++)
+        y[i] = a[i] + b[i];
+}
+
+void rope_angles(const Rope *rope, size_t length, float *angles) {
+    size_t half = rope->dimensions / 2;
+    for (size_t i = 0; i < half; i++) {
+        double frequency = pow(rope->theta, -(double)i / (double)half);
+        for (size_t position = 0; position < length; position++) {
+            float *row = angles + position * rope->dimensions;
+            row[i] = (float)cos((double)position * frequency);
+            row[half + i] = (float)sin((double)position * frequency);
+        }
+    }
+}
+
+void rope_row(const Architecture *architecture, const float *angles, const float *x, size_t width,
+              float *restrict y) {
+    size_t half = architecture->rope.dimensions / 2;
+    const float *cosines = angles, *sines = angles + half;
+    memcpy(y, x, width * sizeof *y);
+    for (size_t head = 0; head < width; head += architecture->head_width)
+        for (size_t i = 0; i < half; i++) {
+            float first = x[head + i], second = x[head + half + i];
+            y[head + i] = first * cosines[i] - second * sines[i];
+            y[head + half + i] = second * cosines[i] + first * sines[i];
+        }
+}
+
+VECTORIZED static float exponentiate(float *x, size_t width, float *peak) {
+    float largest = x[0], sum = 0;
+#pragma omp simd reduction(max : largest)
+    for (size_t i = 0; i < width; i++)
+        largest = x[i] > largest ? x[i] : largest;
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = 0; i < width; i++) {
+        x[i] = vector_exp(x[i] - largest);
+        sum += x[i];
+    }
+    *peak = largest;
+    return sum;
+}
+
+float exponentiate_row(float *x, size_t width, float *peak) {
+    return exponentiate(x, width, peak);
+}
+
+void scale_row(float *x, size_t width, float scale) {
+    for (size_t i = 0; i < width; i++)
+        x[i] *= scale;
+}

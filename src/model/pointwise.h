@@ -1,0 +1,29 @@
+/* Operations on one token's row at a time. */
+#pragma once
+
+#include <stddef.h>
+
+#include "model/architecture.h"
+
+typedef struct {
+    NormKind kind;
+    float epsilon;
+    const float *weight, *bias; /* [width]; `bias` may be NULL */
+    size_t width;
+} Norm;
+
+void norm_row(const Norm *norm, const float *x, float *y);
+void activation_row(Activation activation, const float *x, size_t width, float *y);
+void multiply_row(const float *a, const float *b, size_t width, float *y);
+void add_row(const float *a, const float *b, size_t width, float *y);
+
+/* Fills angles[length, dimensions]: each position's cosines, then its sines. */
+void rope_angles(const Rope *rope, size_t length, float *angles);
+
+/* Rotates dimension i with i + dimensions/2 in each head, by one position's angles. */
+void rope_row(const Architecture *architecture, const float *angles, const float *x, size_t width,
+              float *y);
+
+/* Turns x into exp(x − max) and returns its sum, with the maximum in *peak. */
+float exponentiate_row(float *x, size_t width, float *peak);
+void scale_row(float *x, size_t width, float scale);

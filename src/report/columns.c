@@ -1,0 +1,75 @@
+#include "report/columns.h"
+
+const Column layer_columns[] = {
+    {"name", "layer", CELL_TEXT},
+    {"kind", "kind", CELL_TEXT},
+    {"rows", "rows", CELL_COUNT},
+    {"columns", "columns", CELL_COUNT},
+    {"dtype", "type", CELL_TEXT},
+    {"bytes", "size", CELL_BYTES},
+    {0},
+};
+
+const Column result_columns[] = {
+    {"id", "id", CELL_COUNT},
+    {"layer", "layer", CELL_TEXT},
+    {"scheme", "scheme", CELL_TEXT},
+    {"bits_per_weight", "bits/w", CELL_FIXED},
+    {"bytes", NULL, CELL_BYTES},
+    {"weight_error", "weight SQNR", CELL_SQNR},
+    {"output_error", "output SQNR", CELL_SQNR},
+    {"predicted_kl", "predicted KL", CELL_FIGURE},
+    {"measured_kl", "measured KL", CELL_FIGURE},
+    {"damping", "damping", CELL_FIGURE},
+    {"seconds.factor", NULL, CELL_SECONDS},
+    {"seconds.solve", "time", CELL_SECONDS},
+    {0},
+};
+
+const Column evaluation_columns[] = {
+    {"run", "run", CELL_COUNT},
+    {"tokens", "tokens", CELL_COUNT},
+    {"bits_per_weight", "bits per weight", CELL_FIXED},
+    {"perplexity", "perplexity", CELL_FIXED},
+    {"base_perplexity", "base perplexity", CELL_FIXED},
+    {"kl", "KL (nats)", CELL_FIGURE},
+    {"kl_stderr", "its standard error", CELL_FIGURE},
+    {"top1_agreement", "top-1 agreement", CELL_PERCENT},
+    {0},
+};
+
+const Column run_columns[] = {
+    {"id", "id", CELL_COUNT},
+    {"time", "time", CELL_TEXT},
+    {"kind", "kind", CELL_TEXT},
+    {"result_count", "results", CELL_COUNT},
+    {"model", "model", CELL_TEXT},
+    {"note", "note", CELL_TEXT},
+    {0},
+};
+
+const Column run_detail_columns[] = {
+    {"id", "run", CELL_COUNT},
+    {"time", "time", CELL_TEXT},
+    {"kind", "kind", CELL_TEXT},
+    {"note", "note", CELL_TEXT},
+    {"model", "model", CELL_TEXT},
+    {"model_hash", "model hash", CELL_TEXT},
+    {"calibration_hash", "calibration hash", CELL_TEXT},
+    {"tokens", "calibration tokens", CELL_COUNT},
+    {"seq_len", "window length", CELL_COUNT},
+    {"bos", "BOS", CELL_TEXT},
+    {"seed", "seed", CELL_COUNT},
+    {"version", "ptqlens version", CELL_TEXT},
+    {"kernel", "kernel", CELL_TEXT},
+    {"threads", "threads", CELL_COUNT},
+    {0},
+};
+
+const Column cache_columns[] = {
+    {"key", NULL, CELL_TEXT},
+    {"bytes", "size", CELL_BYTES},
+    {"files", "files", CELL_COUNT},
+    {"label", "holds", CELL_TEXT},
+    {0},
+};

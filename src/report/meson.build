@@ -1,0 +1,1 @@
+sources += files('columns.c', 'profile_report.c', 'table.c')

@@ -1,0 +1,123 @@
+#include "report/profile_report.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "stats/summary.h"
+
+enum { BINS = 21, LISTED = 8, BAR_WIDTH = 40 };
+
+const Column histogram_columns[] = {
+    {"of", NULL, CELL_TEXT},
+    {"low", "from", CELL_FIGURE},
+    {"high", "to", CELL_FIGURE},
+    {"count", "count", CELL_COUNT},
+    {0},
+};
+
+static const Column summary_columns[] = {
+    {"min", "min", CELL_FIGURE},
+    {"max", "max", CELL_FIGURE},
+    {"mean", "mean", CELL_FIGURE},
+    {"deviation", "deviation", CELL_FIGURE},
+    {"kurtosis", "kurtosis", CELL_FIGURE},
+    {"outlier_ratio", "peak / median channel", CELL_FIGURE},
+    {"dead_channels", "dead channels", CELL_COUNT},
+    {0},
+};
+
+static const Column outlier_columns[] = {
+    {"value", "outlier", CELL_FIGURE},
+    {"sigmas", "sigmas", CELL_FIGURE},
+    {"row", "row", CELL_COUNT},
+    {"channel", "input channel", CELL_COUNT},
+    {"token", "token", CELL_COUNT},
+    {"text", "text", CELL_TEXT},
+    {0},
+};
+
+static bool add_histogram(json_t *report, const Profile *profile, const char *of, Error *error) {
+    double counts[BINS], low = profile->low, step = (profile->high - low) / BINS;
+    json_t *rows = json_array();
+    bool ok = json_put(report, "histogram", rows, error) &&
+              profile_histogram(profile, low, profile->high, counts, BINS, error);
+    /* Rounding the running total keeps the whole count exact. */
+    double before = 0;
+    for (int i = 0; ok && i < BINS; before += counts[i++])
+        ok = json_push(rows,
+                       json_pack("{ss sf sf sI}", "of", of, "low", low + i * step, "high",
+                                 low + (i + 1) * step, "count",
+                                 (json_int_t)(llround(before + counts[i]) - llround(before))),
+                       error);
+    return ok;
+}
+
+static bool add_outliers(json_t *report, const Profile *profile, const Summary *summary,
+                         const Study *study, Error *error) {
+    Outlier channels[LISTED];
+    const Outlier *outliers = study ? channels : profile->outliers;
+    size_t count = study ? profile_top_channels(profile, channels, LISTED)
+                         : size_min(LISTED, profile->outlier_count);
+    json_t *rows = json_array();
+    bool ok = json_put(report, "outliers", rows, error);
+    for (size_t i = 0; ok && i < count; i++) {
+        Outlier outlier = outliers[i];
+        json_t *row =
+            json_pack("{sf so sI sI}", "value", (double)outlier.value, "sigmas",
+                      json_figure(fabs(outlier.value - summary->mean) / summary->deviation),
+                      study ? "token" : "row", (json_int_t)outlier.row, "channel",
+                      (json_int_t)outlier.column);
+        char text[128];
+        ok = json_push(rows, row, error) &&
+             (!study || !study_token_text(study, outlier.row, 1, text, sizeof text)[0] ||
+              json_put(row, "text", json_text(text), error));
+    }
+    return ok;
+}
+
+json_t *profile_json(const Profile *profile, const Study *study, Error *error) {
+    Summary summary;
+    if (!profile_summarize(profile, &summary, error))
+        return NULL;
+    json_t *report = json_pack("{sI sI sf sf sf sf so so sI}", "rows", (json_int_t)profile->rows,
+                               "columns", (json_int_t)profile->columns, "min", (double)profile->low,
+                               "max", (double)profile->high, "mean", summary.mean, "deviation",
+                               summary.deviation, "kurtosis", json_figure(summary.kurtosis),
+                               "outlier_ratio", json_figure(summary.outlier_ratio), "dead_channels",
+                               (json_int_t)summary.dead_channels);
+    if (add_histogram(report, profile, study ? "input" : "weights", error) &&
+        add_outliers(report, profile, &summary, study, error))
+        return report;
+    json_decref(report);
+    return NULL;
+}
+
+static double count_of(const json_t *bin) {
+    return json_number_value(json_object_get(bin, "count"));
+}
+
+static void write_histogram(FILE *out, const json_t *bins) {
+    double most = 1;
+    for (size_t i = 0; i < json_array_size(bins); i++)
+        most = fmax(most, count_of(json_array_get(bins, i)));
+    fprintf(out, "%10s %10s %10s  (log scale)\n", "from", "to", "count");
+    for (size_t i = 0; i < json_array_size(bins); i++) {
+        const json_t *bin = json_array_get(bins, i);
+        for (const Column *column = histogram_columns + 1; column->key; column++)
+            fprintf(out, "%10s%s", cell_format(bin, column).text, column[1].key ? " " : "");
+        int bar = (int)ceil(BAR_WIDTH * log1p(count_of(bin)) / log1p(most));
+        for (int x = 0; x < bar; x++)
+            fputs(x ? "#" : "  #", out);
+        fputc('\n', out);
+    }
+}
+
+void profile_write_text(FILE *out, const char *title, const json_t *profile) {
+    fprintf(out, "\n%s\n\n", title);
+    table_write_fields(out, summary_columns, profile);
+    fputc('\n', out);
+    write_histogram(out, json_object_get(profile, "histogram"));
+    fputc('\n', out);
+    table_write_text(out, outlier_columns, json_object_get(profile, "outliers"));
+}

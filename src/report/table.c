@@ -1,0 +1,128 @@
+#include "report/table.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "store/result.h"
+
+enum { MAX_COLUMNS = 32 };
+
+static const json_t *cell_value(const json_t *row, const Column *column) {
+    const char *key = column->key, *dot = strchr(key, '.');
+    if (dot) {
+        row = json_object_getn(row, key, (size_t)(dot - key));
+        key = dot + 1;
+    }
+    const json_t *value = json_object_get(row, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static void format_number(Cell *cell, double number, CellFormat format) {
+    char *out = cell->text;
+    size_t room = sizeof cell->text;
+    if (format == CELL_BYTES)
+        text_bytes(out, room, number);
+    else if (format == CELL_FIXED)
+        text_format(out, room, "%.2f", number);
+    else if (format == CELL_FIGURE)
+        text_format(out, room, number > -99.95 && number < 99.95 ? "%#.3g" : "%.0f", number);
+    else if (format == CELL_SQNR)
+        text_format(out, room, number > 0 ? "%.1f dB" : "exact", result_sqnr(number));
+    else if (format == CELL_PERCENT)
+        text_format(out, room, "%.1f%%", 100 * number);
+    else if (format == CELL_SECONDS)
+        text_format(out, room, number < 1 ? "%.0f ms" : "%.1f s",
+                    number < 1 ? 1000 * number : number);
+    else
+        text_format(out, room, "%.0f", number);
+}
+
+Cell cell_format(const json_t *row, const Column *column) {
+    const json_t *value = cell_value(row, column);
+    Cell cell = {"-"};
+    if (json_is_number(value))
+        format_number(&cell, json_number_value(value), column->format);
+    else if (json_is_string(value))
+        text_printable(cell.text, sizeof cell.text, json_string_value(value));
+    else if (json_is_boolean(value))
+        text_format(cell.text, sizeof cell.text, json_is_true(value) ? "yes" : "no");
+    return cell;
+}
+
+/* `row` is NULL for the titles. A column of width 0 is left out. */
+static void write_line(FILE *out, const Column *columns, const size_t *widths, const json_t *row) {
+    int gap = 0;
+    for (size_t c = 0; columns[c].key; c++) {
+        if (widths[c] == 0)
+            continue;
+        Cell cell = cell_format(row, &columns[c]);
+        const char *text = row ? cell.text : columns[c].title;
+        int padding = (int)(widths[c] - text_width(text));
+        bool on_left = columns[c].format == CELL_TEXT;
+        fprintf(out, "%*s%s", gap + (on_left ? 0 : padding), "", text);
+        gap = 2 + (on_left ? padding : 0);
+    }
+    fputc('\n', out);
+}
+
+void table_write_text(FILE *out, const Column *columns, const json_t *rows) {
+    size_t widths[MAX_COLUMNS] = {0};
+    for (size_t c = 0; columns[c].key; c++)
+        for (size_t r = 0; columns[c].title && r < json_array_size(rows); r++) {
+            const json_t *row = json_array_get(rows, r);
+            if (cell_value(row, &columns[c]))
+                widths[c] = size_max(size_max(widths[c], text_width(columns[c].title)),
+                                     text_width(cell_format(row, &columns[c]).text));
+        }
+    write_line(out, columns, widths, NULL);
+    for (size_t r = 0; r < json_array_size(rows); r++)
+        write_line(out, columns, widths, json_array_get(rows, r));
+}
+
+static void write_csv_text(FILE *out, const char *text) {
+    bool is_formula = text[0] && strchr("=+-@\t\r", text[0]);
+    bool quoted = strpbrk(text, ",\"\n\r") != NULL;
+    fprintf(out, "%s%s", quoted ? "\"" : "", is_formula ? "'" : "");
+    /* In pieces, so that line breaks stay as they are and other control characters are escaped. */
+    while (*text) {
+        size_t length = size_min(strcspn(text, "\"\n\t"), 200);
+        while (length > 0 && (text[length] & 0xC0) == 0x80)
+            length--;
+        char piece[256];
+        Cell cell;
+        text_format(piece, sizeof piece, "%.*s", (int)size_max(length, 1), text);
+        fputs(length         ? text_printable(cell.text, sizeof cell.text, piece)
+              : *text == '"' ? "\"\""
+                             : piece,
+              out);
+        text += size_max(length, 1);
+    }
+    fputs(quoted ? "\"" : "", out);
+}
+
+void table_write_csv(FILE *out, const Column *columns, const json_t *rows) {
+    for (const Column *column = columns; column->key; column++)
+        fprintf(out, "%s%c", column->key, column[1].key ? ',' : '\n');
+    for (size_t r = 0; r < json_array_size(rows); r++)
+        for (const Column *column = columns; column->key; column++) {
+            const json_t *value = cell_value(json_array_get(rows, r), column);
+            if (json_is_string(value))
+                write_csv_text(out, json_string_value(value));
+            else if (value)
+                json_dumpf(value, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
+            fputc(column[1].key ? ',' : '\n', out);
+        }
+}
+
+void table_write_fields(FILE *out, const Column *columns, const json_t *row) {
+    size_t width = 0;
+    for (const Column *column = columns; column->key; column++)
+        if (column->title && cell_value(row, column))
+            width = size_max(width, text_width(column->title));
+    for (const Column *column = columns; column->key; column++)
+        if (column->title && cell_value(row, column))
+            fprintf(out, "%s%*s%s\n", column->title, (int)(width + 2 - text_width(column->title)),
+                    "", cell_format(row, column).text);
+}

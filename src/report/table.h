@@ -1,0 +1,40 @@
+/* Tables as data: JSON rows, and columns that say how to show them. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+typedef enum {
+    CELL_TEXT,
+    CELL_COUNT,
+    CELL_BYTES,
+    CELL_FIXED,  /* two decimals */
+    CELL_FIGURE, /* three significant digits */
+    CELL_SQNR,   /* a relative error, in dB */
+    CELL_PERCENT,
+    CELL_SECONDS,
+} CellFormat;
+
+/* A list of columns ends with a NULL key. */
+typedef struct {
+    const char *key;   /* "seconds.solve" looks inside an object */
+    const char *title; /* NULL for a column that only CSV has */
+    CellFormat format;
+} Column;
+
+typedef struct {
+    char text[1024];
+} Cell;
+
+/* Printable text; "-" for null. */
+Cell cell_format(const json_t *row, const Column *column);
+
+/* Aligned for a terminal, without the columns that are null throughout. */
+void table_write_text(FILE *out, const Column *columns, const json_t *rows);
+
+/* RFC 4180, with the keys as headings and figures unrounded. Text that a spreadsheet would run as
+ * a formula gets a leading apostrophe. */
+void table_write_csv(FILE *out, const Column *columns, const json_t *rows);
+
+/* One row as a line for each column that is not null. */
+void table_write_fields(FILE *out, const Column *columns, const json_t *row);

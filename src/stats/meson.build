@@ -1,0 +1,1 @@
+sources += files('profile.c', 'summary.c')

@@ -1,0 +1,1 @@
+sources += files('history.c', 'record.c', 'result.c', 'schema.c', 'store.c')

@@ -1,0 +1,75 @@
+#include "store/record.h"
+
+#include "base/json.h"
+
+/* A key that `row` lacks keeps its default; on a conflict, a null keeps the stored value. */
+static char *insert_statement(const char *table, json_t *row) {
+    sqlite3_str *sql = sqlite3_str_new(NULL);
+    const char *key, *comma = "";
+    json_t *value;
+    sqlite3_str_appendf(sql, "INSERT INTO %s (", table);
+    json_object_foreach(row, key, value) {
+        sqlite3_str_appendf(sql, "%s\"%w\"", comma, key);
+        comma = ", ";
+    }
+    comma = ") VALUES (";
+    json_object_foreach(row, key, value) {
+        sqlite3_str_appendf(sql, "%s:%s", comma, key);
+        comma = ", ";
+    }
+    comma = ") ON CONFLICT DO UPDATE SET ";
+    json_object_foreach(row, key, value) {
+        if (json_is_null(value) || sqlite3_stricmp(key, "id") == 0)
+            continue;
+        sqlite3_str_appendf(sql, "%s\"%w\" = :%s", comma, key, key);
+        comma = ", ";
+    }
+    sqlite3_str_appendall(sql, " RETURNING rowid");
+    return sqlite3_str_finish(sql);
+}
+
+static bool insert(Store *store, const char *table, json_t *row, int64_t *id, Error *error) {
+    char *sql = insert_statement(table, row);
+    bool ok = sql ? store_integer(store, sql, json_incref(row), id, error)
+                  : error_set(error, "out of memory");
+    sqlite3_free(sql);
+    return ok;
+}
+
+static bool insert_numbered(Store *store, const char *table, json_t *row, int64_t *id,
+                            Error *error) {
+    return store_integer(store, "UPDATE counter SET last_id = last_id + 1 RETURNING last_id", NULL,
+                         id, error) &&
+           json_put(row, "id", json_integer(*id), error) && insert(store, table, row, id, error);
+}
+
+/* `id` is NULL for a table whose rows have none. */
+static bool record(Store *store, Run *run, const char *table, json_t *row, int64_t *id,
+                   Error *error) {
+    if (!store_begin(store, error))
+        return false;
+    /* The run may have been deleted by another program since its last record. */
+    int64_t run_id;
+    bool ok = store_integer(store, "SELECT id FROM runs WHERE id = :id",
+                            json_pack("{sI}", "id", (json_int_t)run->id), &run_id, error) &&
+              (run_id || insert_numbered(store, "runs", run->row, &run_id, error)) &&
+              json_put(row, "run", json_integer(run_id), error) &&
+              (id ? insert_numbered(store, table, row, id, error)
+                  : insert(store, table, row, NULL, error));
+    if (!store_end(store, ok, error))
+        return false;
+    run->id = run_id;
+    return true;
+}
+
+bool record_result(Store *store, Run *run, Result *result, Error *error) {
+    json_t *row = result_to_row(result);
+    bool ok = record(store, run, "results", row, &result->id, error);
+    json_decref(row);
+    result->run = run->id;
+    return ok;
+}
+
+bool record_detail(Store *store, Run *run, const char *table, json_t *row, Error *error) {
+    return record(store, run, table, row, NULL, error);
+}

@@ -1,0 +1,18 @@
+/* Writes to the history. Runs and results draw their ids from one counter, so an id needs no word
+ * to say which it is. */
+#pragma once
+
+#include "store/result.h"
+#include "store/store.h"
+
+/* A run enters the history with its first record, so none is ever empty. */
+typedef struct {
+    json_t *row; /* its columns in the runs table */
+    int64_t id;  /* 0 until then */
+} Run;
+
+/* Fills in the result's ids. A run holds a layer and scheme once: a repeat updates the figures. */
+bool record_result(Store *store, Run *run, Result *result, Error *error);
+
+/* A run's one row in a table such as "evaluations". */
+bool record_detail(Store *store, Run *run, const char *table, json_t *row, Error *error);

@@ -1,0 +1,72 @@
+#include "store/result.h"
+
+#include <math.h>
+#include <stddef.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define FIGURE(field)                                                                              \
+    { #field, offsetof(Result, field) }
+
+/* Each has one name in the struct, in SQL and in JSON. */
+static const struct {
+    const char *name;
+    size_t offset;
+} figures[] = {
+    FIGURE(bits_per_weight), FIGURE(bytes),          FIGURE(weight_error),
+    FIGURE(output_error),    FIGURE(predicted_kl),   FIGURE(measured_kl),
+    FIGURE(damping),         FIGURE(factor_seconds), FIGURE(solve_seconds),
+};
+
+static double *figure_in(const Result *result, size_t index) {
+    return (double *)((const char *)result + figures[index].offset);
+}
+
+Result result_empty(void) {
+    return result_from_row(NULL);
+}
+
+double result_sqnr(double relative_error) {
+    return -10 * log10(relative_error);
+}
+
+Result result_from_row(const json_t *row) {
+    Result result = {.id = json_integer_value(json_object_get(row, "id")),
+                     .run = json_integer_value(json_object_get(row, "run"))};
+    text_format(result.layer, sizeof result.layer, "%s", json_text_or(row, "layer", ""));
+    text_format(result.scheme, sizeof result.scheme, "%s", json_text_or(row, "scheme", ""));
+    for (size_t i = 0; i < COUNT_OF(figures); i++) {
+        const json_t *value = json_object_get(row, figures[i].name);
+        *figure_in(&result, i) = json_is_number(value) ? json_number_value(value) : NAN;
+    }
+    return result;
+}
+
+json_t *result_to_row(const Result *result) {
+    json_t *row = json_pack("{ss ss}", "layer", result->layer, "scheme", result->scheme);
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        if (json_object_set_new(row, figures[i].name, json_figure(*figure_in(result, i))) != 0) {
+            json_decref(row);
+            return NULL;
+        }
+    return row;
+}
+
+json_t *result_json(const Result *result) {
+    json_t *object =
+        json_pack("{sI sI}", "id", (json_int_t)result->id, "run", (json_int_t)result->run);
+    json_t *seconds = json_pack("{so so}", "factor", json_figure(result->factor_seconds), "solve",
+                                json_figure(result->solve_seconds));
+    int failed = json_object_update_new(object, result_to_row(result));
+    failed |= json_object_set_new(object, "seconds", seconds);
+    failed |= json_object_set_new(object, "bytes", json_integer((json_int_t)result->bytes));
+    if (failed) {
+        json_decref(object);
+        return NULL;
+    }
+    json_object_del(object, "factor_seconds");
+    json_object_del(object, "solve_seconds");
+    return object;
+}

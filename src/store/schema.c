@@ -1,0 +1,129 @@
+/* The tables, and the opening of a file so that it has them. */
+#include "store/store.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+enum {
+    APPLICATION_ID = 0x5054514C /* "PTQL" */,
+    BUSY_MILLISECONDS = 15000,
+    RETRY_MILLISECONDS = 20
+};
+
+/* Step i takes a file from user_version i to i + 1. A released step never changes. */
+static const char *const migrations[] = {
+    "CREATE TABLE counter (last_id INTEGER NOT NULL);"
+    "INSERT INTO counter VALUES (0);"
+    "CREATE TABLE runs ("
+    "  id INTEGER PRIMARY KEY,"
+    "  time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),"
+    "  kind TEXT NOT NULL,"
+    "  model TEXT NOT NULL,"
+    "  model_hash TEXT NOT NULL,"
+    "  calibration_files JSON TEXT,"
+    "  calibration_hash TEXT,"
+    "  tokens INTEGER,"
+    "  seq_len INTEGER,"
+    "  bos TEXT,"
+    "  seed INTEGER NOT NULL,"
+    "  version TEXT NOT NULL,"
+    "  kernel TEXT NOT NULL,"
+    "  threads INTEGER NOT NULL,"
+    "  note TEXT);"
+    "CREATE TABLE results ("
+    "  id INTEGER PRIMARY KEY,"
+    "  run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,"
+    "  layer TEXT NOT NULL,"
+    "  scheme TEXT NOT NULL,"
+    "  bits_per_weight REAL NOT NULL,"
+    "  bytes INTEGER NOT NULL,"
+    "  weight_error REAL,"
+    "  output_error REAL,"
+    "  predicted_kl REAL,"
+    "  measured_kl REAL,"
+    "  damping REAL,"
+    "  factor_seconds REAL,"
+    "  solve_seconds REAL,"
+    "  UNIQUE (run, layer, scheme));"
+    "CREATE TABLE evaluations ("
+    "  run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,"
+    "  text_files JSON TEXT NOT NULL,"
+    "  text_hash TEXT NOT NULL,"
+    "  tokens INTEGER NOT NULL,"
+    "  seq_len INTEGER NOT NULL,"
+    "  layers JSON TEXT NOT NULL,"
+    "  bits_per_weight REAL NOT NULL,"
+    "  perplexity REAL,"
+    "  base_perplexity REAL,"
+    "  kl REAL,"
+    "  kl_stderr REAL,"
+    "  top1_agreement REAL);",
+};
+
+static bool read_version(Store *store, size_t *version, Error *error) {
+    json_t *rows = store_query(store,
+                               "SELECT *, (SELECT count(*) FROM sqlite_schema) AS objects"
+                               " FROM pragma_application_id, pragma_user_version",
+                               NULL, error);
+    if (!rows)
+        return false;
+    json_int_t owner = 0, found = 0, objects = 0;
+    json_unpack(rows, "[{sI sI sI}]", "application_id", &owner, "user_version", &found, "objects",
+                &objects);
+    json_decref(rows);
+    *version = (size_t)found;
+    if (owner != APPLICATION_ID && (owner != 0 || found != 0 || objects != 0))
+        return error_set(error, "%s: this database is not a ptqlens history", store->path.text);
+    if (*version > COUNT_OF(migrations))
+        return error_set(error, "%s: this history (format %lld) comes from a newer ptqlens",
+                         store->path.text, found);
+    return true;
+}
+
+static bool migrate(Store *store, Error *error) {
+    size_t version;
+    if (!store_begin(store, error))
+        return false;
+    /* Read again under the lock: another program may have come first. */
+    bool ok = read_version(store, &version, error);
+    for (; ok && version < COUNT_OF(migrations); version++) {
+        char stamp[96];
+        text_format(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %zu",
+                    APPLICATION_ID, version + 1);
+        ok = store_execute(store, migrations[version], error) && store_execute(store, stamp, error);
+    }
+    return store_end(store, ok, error);
+}
+
+/* SQLite does not wait for the lock that this switch needs. */
+static bool enter_wal_mode(Store *store, Error *error) {
+    for (int waited = 0; !store_execute(store, "PRAGMA journal_mode = WAL", error);
+         waited += sqlite3_sleep(RETRY_MILLISECONDS))
+        if (sqlite3_errcode(store->db) != SQLITE_BUSY || waited >= BUSY_MILLISECONDS)
+            return false;
+    return true;
+}
+
+static bool connect(Store *store, Error *error) {
+    if (sqlite3_open(store->path.text, &store->db) != SQLITE_OK)
+        return error_set(error, "%s: %s", store->path.text, sqlite3_errmsg(store->db));
+    sqlite3_busy_timeout(store->db, BUSY_MILLISECONDS);
+    size_t version;
+    return read_version(store, &version, error) &&
+           (version == COUNT_OF(migrations) ||
+            (enter_wal_mode(store, error) && migrate(store, error))) &&
+           store_execute(store, "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON", error);
+}
+
+Store *store_open(const char *path, Error *error) {
+    Store *store = memory_new(1, sizeof *store, error);
+    if (!store)
+        return NULL;
+    bool named =
+        path ? path_format(&store->path, error, "%s", path)
+             : path_xdg(&store->path, "XDG_DATA_HOME", ".local/share", "ptqlens/history.db", error);
+    if (named && path_make_parent(store->path.text, error) && connect(store, error))
+        return store;
+    store_close(store);
+    return NULL;
+}

@@ -1,0 +1,1 @@
+sources += files('evaluation.c', 'study.c', 'texts.c', 'trial.c')

@@ -1,0 +1,100 @@
+#include "study/study_private.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "build_config.h"
+
+bool study_cache_folder(const StudyOptions *options, Path *folder, Error *error) {
+    return options->cache ? path_format(folder, error, "%s", options->cache)
+                          : path_xdg(folder, "XDG_CACHE_HOME", ".cache", "ptqlens", error);
+}
+
+static bool check_seq_len(const Study *study, Error *error) {
+    size_t context = study->model->architecture.context;
+    if (!model_can_run(study->model) || study->options.seq_len <= context)
+        return true;
+    return error_set(error, "%s: --seq-len %zu is above the model's context; use %zu or less",
+                     study->model->name, study->options.seq_len, context);
+}
+
+Study *study_open(const StudyOptions *options, const Progress *progress, Error *error) {
+    Study *study = memory_new(1, sizeof *study, error);
+    if (!study)
+        return NULL;
+    study->options = *options;
+    ptq_set_threads((int)options->threads);
+    if (study_cache_folder(options, &study->cache_folder, error) &&
+        (study->model = model_open(options->model, progress, error)) && check_seq_len(study, error))
+        return study;
+    study_close(study);
+    return NULL;
+}
+
+static void free_text(Text *text) {
+    windows_free(&text->windows);
+    json_decref(text->files);
+}
+
+void study_close(Study *study) {
+    if (!study)
+        return;
+    json_decref(study->run.row);
+    store_close(study->store);
+    subject_free(study->subject);
+    calibration_close(&study->calibration);
+    free_text(&study->calibration_text);
+    free_text(&study->held_out_text);
+    tokenizer_free(study->tokenizer);
+    model_free(study->model);
+    free(study);
+}
+
+const Model *study_model(const Study *study) {
+    return study->model;
+}
+
+/* A path is made absolute, so that the record means the same from any folder. */
+static json_t *model_source(const Study *study) {
+    const char *source = study->options.model;
+    Path absolute;
+    bool is_relative = source[0] != '/' && strcmp(source, "demo") != 0;
+    return json_text(is_relative && realpath(source, absolute.text) ? absolute.text : source);
+}
+
+static bool describe_calibration(const Study *study, json_t *row, Error *error) {
+    const Text *text = &study->calibration_text;
+    return json_put(row, "calibration_files", json_incref(text->files), error) &&
+           json_put(row, "calibration_hash", json_string(text->windows.hash.text), error) &&
+           json_put(row, "tokens", json_integer((json_int_t)text->summary.tokens), error) &&
+           json_put(row, "seq_len", json_integer((json_int_t)text->windows.length), error) &&
+           json_put(row, "bos", json_string(bos_mode_names[study->options.bos]), error);
+}
+
+bool study_describe_run(Study *study, const char *kind, Run *run, const Progress *progress,
+                        Error *error) {
+    if (!study->store && !(study->store = store_open(study->options.database, error)))
+        return false;
+    if (!study_need_calibration(study, progress, error))
+        return false;
+    if (run->row)
+        return true;
+    json_t *row = json_pack("{ss so ss sI ss ss si}", "kind", kind, "model", model_source(study),
+                            "model_hash", study->model_hash.text, "seed",
+                            (json_int_t)study->options.seed, "version", PTQLENS_VERSION, "kernel",
+                            ptq_kernel_name(), "threads", ptq_threads());
+    if (!row)
+        return error_set(error, "out of memory");
+    if (model_can_run(study->model) && !describe_calibration(study, row, error)) {
+        json_decref(row);
+        return false;
+    }
+    *run = (Run){.row = row};
+    return true;
+}
+
+bool study_open_history(Study *study, const Progress *progress, Error *error) {
+    return study_describe_run(study, study->options.kind, &study->run, progress, error);
+}

@@ -1,0 +1,107 @@
+"""What the command-line and screen tests share: the program, a scratch folder, safetensors files."""
+
+import json
+import os
+import random
+import shutil
+import sqlite3
+import struct
+import subprocess
+import tempfile
+import unittest
+from contextlib import closing
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parent.parent
+PTQLENS = os.environ.get("PTQLENS", str(SOURCE / "build" / "ptqlens"))
+DEMO = SOURCE / "data" / "demo" / "model"
+SMALL = ("--tokens", "1024", "--eval-tokens", "512", "--seq-len", "128")
+
+
+def write_raw_safetensors(path, tensors):
+    """tensors: {name: (dtype, shape, bytes)}"""
+    header, offset = {}, 0
+    for name, (dtype, shape, data) in tensors.items():
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [offset, offset + len(data)]}
+        offset += len(data)
+    text = json.dumps(header).encode()
+    body = b"".join(data for _, _, data in tensors.values())
+    Path(path).write_bytes(struct.pack("<Q", len(text)) + text + body)
+    return path
+
+
+def read_raw_safetensors(path):
+    content = Path(path).read_bytes()
+    start = 8 + struct.unpack_from("<Q", content)[0]
+    header = json.loads(content[8:start])
+    header.pop("__metadata__", None)
+    return {
+        name: (t["dtype"], t["shape"], content[start + t["data_offsets"][0] : start + t["data_offsets"][1]])
+        for name, t in header.items()
+    }
+
+
+def write_safetensors(path, tensors):
+    """tensors: {name: a list of numbers, or a list of rows}, stored as F32."""
+    raw = {}
+    for name, value in tensors.items():
+        is_matrix = isinstance(value[0], list)
+        flat = [x for row in value for x in row] if is_matrix else value
+        shape = [len(value), len(value[0])] if is_matrix else [len(value)]
+        raw[name] = ("F32", shape, struct.pack(f"<{len(flat)}f", *flat))
+    return write_raw_safetensors(path, raw)
+
+
+def random_matrix(rows, columns, seed):
+    source = random.Random(seed)
+    return [[source.gauss(0, 1) for _ in range(columns)] for _ in range(rows)]
+
+
+class Workspace(unittest.TestCase):
+    """Each test gets a folder with its own history and cache, and no network."""
+
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="ptqlens-test-"))
+        self.addCleanup(shutil.rmtree, self.folder)
+        self.database = self.folder / "data" / "ptqlens" / "history.db"
+        self.cache = self.folder / "cache" / "ptqlens"
+        self.environment = {
+            **os.environ,
+            "XDG_DATA_HOME": str(self.folder / "data"),
+            "XDG_CACHE_HOME": str(self.folder / "cache"),
+            "XDG_STATE_HOME": str(self.folder / "state"),
+            "HF_HOME": str(self.folder / "hub"),
+            "HF_HUB_OFFLINE": "1",
+        }
+
+    def call(self, *arguments, **options):
+        command = [PTQLENS, *map(str, arguments)]
+        return subprocess.run(
+            command, env=self.environment, cwd=self.folder, capture_output=True, text=True, **options
+        )
+
+    def ok(self, *arguments, **options):
+        done = self.call(*arguments, **options)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.ok(*arguments, "--json", **options).stdout)
+
+    def refused(self, arguments, *words, status=1):
+        """The command fails with one line that holds all the words."""
+        done = self.call(*arguments)
+        self.assertEqual((done.returncode, done.stdout), (status, ""), done.stderr)
+        self.assertEqual(done.stderr.count("\n"), 1, done.stderr)
+        for word in words:
+            self.assertIn(str(word), done.stderr)
+
+    def sql(self, statement, *values):
+        with closing(sqlite3.connect(self.database)) as connection, connection:
+            return connection.execute(statement, values).fetchall()
+
+    def copy_demo(self, name="model", **settings):
+        folder = Path(shutil.copytree(DEMO, self.folder / name))
+        config = folder / "config.json"
+        config.write_text(json.dumps({**json.loads(config.read_text()), **settings}))
+        return folder
