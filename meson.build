@@ -40,4 +40,5 @@ ptqlens = executable('ptqlens', cli_sources, dependencies: core, install: true)
 install_subdir('data/demo/model', install_dir: data_dir / 'demo')
 install_subdir('data/text', install_dir: data_dir)
 
+subdir('man')
 subdir('tests')

@@ -11,10 +11,26 @@ unit_support = static_library('unit_support', 'unit/support.c', 'unit/mock_hub.c
 unit_tests = [
   'base',
   'hub',
+  'model',
+  'stats',
   'token',
 ]
 foreach name : unit_tests
   program = executable('test_' + name, 'unit/test_@0@.c'.format(name), link_with: unit_support,
                        dependencies: [core, cmocka])
   test(name, program, suite: 'unit', env: test_env, timeout: 300)
+endforeach
+
+# Modules for Python's unittest, which need its standard library alone.
+python = find_program('python3')
+python_tests = [
+  'cli.test_bad_input',
+  'cli.test_history',
+  'cli.test_layout',
+  'cli.test_numbers',
+]
+foreach module : python_tests
+  test(module, python, args: ['-B', '-m', 'unittest', module], suite: module.split('.')[0],
+       workdir: meson.current_source_dir(), env: test_env + {'PTQLENS': ptqlens.full_path()},
+       depends: ptqlens, timeout: 600)
 endforeach

@@ -1,0 +1,145 @@
+#include "support.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/vector.h"
+#include "format/tensor.h"
+#include "model/embed.h"
+#include "model/stage.h"
+
+/* A checkpoint from tests/reference/make_families.py, run up to its logits. */
+typedef struct {
+    Model *model;
+    TensorSet expected;
+    size_t windows, length, tokens;
+    float *embedded, *head, *logits;
+    Stage *stages[4];
+} Run;
+
+static float *expected_values(const Run *run, const char *name) {
+    Error error;
+    const Tensor *tensor = tensors_find(&run->expected, name);
+    assert_non_null(tensor);
+    float *values = tensor_load(tensor, false, &error);
+    assert_ok(values, &error);
+    return values;
+}
+
+static void embed_ids(Run *run) {
+    Error error;
+    float *stored = expected_values(run, "ids");
+    int32_t *ids = memory_new(run->tokens, sizeof *ids, &error);
+    for (size_t t = 0; t < run->tokens; t++)
+        ids[t] = (int32_t)stored[t];
+    run->embedded = memory_floats(run->tokens, run->model->architecture.width, &error);
+    assert_ok(embed(run->model, ids, run->tokens, run->length, run->embedded, &error), &error);
+    free(stored);
+    free(ids);
+}
+
+static Run run_family(const char *family) {
+    Error error;
+    Run run = {0};
+    char leaf[128];
+    text_format(leaf, sizeof leaf, "tests/data/family/%s", family);
+    run.model = model_open(source_path(leaf).text, NULL, &error);
+    assert_ok(run.model, &error);
+    text_format(leaf, sizeof leaf, "tests/data/family/%s/expected.safetensors", family);
+    assert_ok(tensors_add_file(&run.expected, source_path(leaf).text, &error), &error);
+    const Tensor *ids = tensors_find(&run.expected, "ids");
+    run.windows = ids->shape[0];
+    run.length = ids->shape[1];
+    run.tokens = ids->elements;
+    embed_ids(&run);
+
+    const float *hidden = run.embedded;
+    assert_true(run.model->stage_count <= COUNT_OF(run.stages));
+    for (size_t i = 0; i < run.model->stage_count; i++) {
+        Stage *stage = run.stages[i] = stage_new(run.model, i, run.length, &error);
+        assert_ok(stage, &error);
+        size_t last = stage->program->count;
+        assert_ok(stage_forward(stage, hidden, run.windows, last, NULL, &error), &error);
+        hidden = stage->values[last];
+    }
+    const Layer *head = &run.model->layers[run.model->head_layer];
+    run.head = layer_load(head, &error);
+    run.logits = memory_floats(run.tokens, head->rows, &error);
+    assert_ok(linear_forward((Linear){run.head, NULL, head->rows, head->columns}, hidden,
+                             run.tokens, run.logits, NULL, &error),
+              &error);
+    return run;
+}
+
+static void finish(Run *run) {
+    for (size_t i = 0; i < COUNT_OF(run->stages); i++)
+        stage_free(run->stages[i]);
+    free(run->embedded);
+    free(run->head);
+    free(run->logits);
+    tensors_free(&run->expected);
+    model_free(run->model);
+}
+
+static void family_matches_transformers(void **state) {
+    Run run = run_family(*state);
+    float *expected = expected_values(&run, "logits");
+    for (size_t i = 0; i < run.tokens * run.model->architecture.vocabulary; i++)
+        assert_near(run.logits[i], expected[i], 5e-5);
+    free(expected);
+    finish(&run);
+}
+
+static void exponential_matches_libm(void **state) {
+    (void)state;
+    for (int step = -8699; step < 8800; step++) {
+        float x = (float)step / 100;
+        assert_near(vector_exp(x) / exp((double)x), 1, 3e-7);
+    }
+    assert_near(vector_exp(-1e30f), 0, 0);
+}
+
+static void half_precision_widens_exactly(void **state) {
+    (void)state;
+    const uint16_t bits[] = {0x3C00, 0xC100, 0x0001, 0x03FF, 0x7BFF, 0x7C00};
+    const float expected[] = {1, -2.5f, 0x1p-24f, 0x3FFp-24f, 65504, INFINITY};
+    unsigned char unaligned[sizeof bits + 1];
+    memcpy(unaligned + 1, bits, sizeof bits);
+    float values[COUNT_OF(bits)];
+    tensor_widen(&(Tensor){.dtype = DTYPE_F16, .data = unaligned + 1}, 0, COUNT_OF(bits), values);
+    assert_memory_equal(values, expected, sizeof expected);
+}
+
+static void tiled_gram_matches_a_plain_sum(void **state) {
+    (void)state;
+    const size_t tokens = 5, n = 801;
+    Error error;
+    float *x = memory_floats(tokens, n, &error), *gram = memory_new(n * n, sizeof *gram, &error);
+    for (size_t i = 0; i < tokens * n; i++)
+        x[i] = sinf((float)i);
+    assert_ok(gram_add(gram, x, tokens, n, NULL, &error), &error);
+    gram_finish(gram, n, 0.5f);
+    for (size_t i = 0; i < n * n; i++) {
+        double sum = 0;
+        for (size_t t = 0; t < tokens; t++)
+            sum += (double)x[t * n + i / n] * x[t * n + i % n];
+        assert_near(gram[i], sum / 2, 1e-5);
+    }
+    free(x);
+    free(gram);
+}
+
+#define FAMILY(type)                                                                               \
+    { .name = (type), .test_func = family_matches_transformers, .initial_state = (type) }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FAMILY("llama"),
+        FAMILY("gpt2"),
+        cmocka_unit_test(exponential_matches_libm),
+        cmocka_unit_test(half_precision_widens_exactly),
+        cmocka_unit_test(tiled_gram_matches_a_plain_sum),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
