@@ -1,1 +1,2 @@
 sources += files('evaluation.c', 'study.c', 'texts.c', 'trial.c')
+sources += files('worker.c', 'worker_jobs.c')

@@ -1,0 +1,63 @@
+/* A thread that owns a Study, so that a front end never waits: requests in, events out.
+ *
+ * The latest request is the foreground, and cancels what is left of the one before. Calibration is
+ * the background: the request's layer first, then the others in order. */
+#pragma once
+
+#include "study/study.h"
+
+enum { REQUEST_MAX_SCHEMES = 16 };
+
+typedef struct {
+    /* Names one stay on a layer, from 1. Profiles are sent once a visit. */
+    uint64_t visit;
+    size_t layer;
+    PtqScheme schemes[REQUEST_MAX_SCHEMES]; /* tried in this order */
+    size_t scheme_count;
+} Request;
+
+typedef enum {
+    EVENT_OPENED,      /* study */
+    EVENT_OPEN_FAILED, /* error; nothing follows */
+    EVENT_PROGRESS,    /* line and share; an empty line when the work has ended */
+    EVENT_NOTICE,      /* line */
+    EVENT_ERROR,       /* error, from the background */
+    EVENT_TEXT,        /* text */
+    /* These answer a visit. When `failed` is set they carry an error in place of the answer. */
+    EVENT_WEIGHTS, /* profile */
+    EVENT_INPUTS,  /* profile */
+    EVENT_TRIAL,   /* trial, whose scheme is always set; an incomplete one is sent again */
+} EventKind;
+
+typedef struct {
+    EventKind kind;
+    uint64_t visit;
+    bool failed;
+    Profile *profile; /* the receiver's to free */
+    union {
+        const Study *study; /* for its calls that any thread may make, until worker_stop */
+        struct {
+            char line[1024];
+            double share; /* done, from 0 to 1; NaN where unknown */
+        };
+        TextSummary text;
+        Trial trial;
+    };
+    Error error;
+} Event;
+
+typedef struct Worker Worker;
+
+/* Returns at once; the model opens on the thread. `options` is borrowed until worker_stop. */
+Worker *worker_start(const StudyOptions *options, Error *error);
+/* Cancels all work, waits for the thread and closes the study. */
+void worker_stop(Worker *worker);
+
+void worker_submit(Worker *worker, const Request *request);
+/* Stops the background until the next request. */
+void worker_pause(Worker *worker);
+
+/* Readable while events wait. */
+int worker_descriptor(const Worker *worker);
+/* Takes the oldest event; false when there is none. */
+bool worker_next_event(Worker *worker, Event *event);

@@ -1,0 +1,225 @@
+/* What the worker's thread does, and in which order. */
+#include <math.h>
+
+#include "base/text.h"
+#include "study/worker_mailbox.h"
+
+#define PROGRESS_INTERVAL 0.08 /* seconds between progress events */
+
+typedef struct {
+    Worker *worker;
+    Study *study;
+    Progress profiling, trying, background; /* they differ in what cancels them */
+    double progress_time;                   /* of the last event; 0 when none is showing */
+
+    Request request;
+    uint64_t serial;
+    bool waiting; /* the request is to be answered again once its layer is ready */
+    struct {
+        bool weights, inputs, preparation;
+    } done; /* in this visit, well or badly */
+
+    bool text_read;
+    size_t preparing;  /* the layer that the background is on */
+    size_t next_layer; /* the first that the background has not been through */
+} Jobs;
+
+static void send_notice(void *context, const char *line) {
+    Jobs *jobs = context;
+    Event event = {.kind = EVENT_NOTICE};
+    text_format(event.line, sizeof event.line, "%s", line);
+    mailbox_send(jobs->worker, &event);
+}
+
+static void send_progress(Jobs *jobs, const char *stage, double done, double total) {
+    if (!stage || seconds_now() - jobs->progress_time < PROGRESS_INTERVAL)
+        return;
+    jobs->progress_time = seconds_now();
+    Event event = {.kind = EVENT_PROGRESS, .share = total > 0 ? done / total : NAN};
+    text_format(event.line, sizeof event.line, "%s", stage);
+    mailbox_send(jobs->worker, &event);
+}
+
+static void end_progress(Jobs *jobs) {
+    if (jobs->progress_time > 0)
+        mailbox_send(jobs->worker, &(Event){.kind = EVENT_PROGRESS, .share = NAN});
+    jobs->progress_time = 0;
+}
+
+/* Sends the outcome of a job for this visit. False, with nothing sent, if it was cancelled. */
+static bool answer(Jobs *jobs, Event *event, bool succeeded) {
+    if (!succeeded && event->error.kind == ERROR_CANCELLED)
+        return false;
+    event->visit = jobs->request.visit;
+    event->failed = !succeeded;
+    mailbox_send(jobs->worker, event);
+    return true;
+}
+
+/* The foreground */
+
+static bool visit_is_over(void *context) {
+    Jobs *jobs = context;
+    return jobs->worker->stopping || jobs->worker->visit != jobs->request.visit;
+}
+
+static bool request_is_stale(void *context) {
+    Jobs *jobs = context;
+    return jobs->worker->stopping || jobs->worker->serial != jobs->serial;
+}
+
+static bool report_profiling(void *context, const char *stage, double done, double total) {
+    send_progress(context, stage, done, total);
+    return !visit_is_over(context);
+}
+
+static bool report_trying(void *context, const char *stage, double done, double total) {
+    send_progress(context, stage, done, total);
+    return !request_is_stale(context);
+}
+
+static bool send_profile(Jobs *jobs, EventKind kind) {
+    Event event = {.kind = kind};
+    event.profile = (kind == EVENT_WEIGHTS ? study_weight_profile : study_input_profile)(
+        jobs->study, jobs->request.layer, &jobs->profiling, &event.error);
+    return answer(jobs, &event, event.profile != NULL);
+}
+
+static void send_trial(Jobs *jobs, const PtqScheme *scheme) {
+    Event event = {.kind = EVENT_TRIAL};
+    bool succeeded = study_try(jobs->study, jobs->request.layer, scheme, &event.trial,
+                               &jobs->trying, &event.error);
+    event.trial.scheme = *scheme;
+    answer(jobs, &event, succeeded);
+}
+
+static void answer_request(Jobs *jobs) {
+    const Request *request = &jobs->request;
+    jobs->waiting = !study_is_ready(jobs->study, request->layer);
+    if (!jobs->done.weights)
+        jobs->done.weights = send_profile(jobs, EVENT_WEIGHTS);
+    if (!jobs->done.inputs && !jobs->waiting && !visit_is_over(jobs) &&
+        model_has_input(study_model(jobs->study), request->layer))
+        jobs->done.inputs = send_profile(jobs, EVENT_INPUTS);
+    for (size_t i = 0; i < request->scheme_count && !request_is_stale(jobs); i++)
+        if (!jobs->waiting || !ptq_scheme_needs_hessian(&request->schemes[i]))
+            send_trial(jobs, &request->schemes[i]);
+}
+
+static void serve_foreground(Jobs *jobs) {
+    while (!jobs->worker->stopping) {
+        if (request_is_stale(jobs)) {
+            uint64_t visit = jobs->request.visit;
+            jobs->serial = mailbox_take(jobs->worker, &jobs->request);
+            if (jobs->request.visit != visit)
+                jobs->done.weights = jobs->done.inputs = jobs->done.preparation = false;
+        } else if (!jobs->waiting || !study_is_ready(jobs->study, jobs->request.layer)) {
+            return;
+        }
+        answer_request(jobs);
+    }
+}
+
+/* The background */
+
+static bool background_is_off(void *context) {
+    Jobs *jobs = context;
+    return jobs->worker->stopping || jobs->worker->paused;
+}
+
+/* A forward pass reaches later blocks through this one, so it is dropped only for an earlier. */
+static bool should_change_course(const Jobs *jobs) {
+    if (!jobs->waiting || jobs->done.preparation || jobs->preparing == NO_LAYER)
+        return false;
+    const Model *model = study_model(jobs->study);
+    size_t wanted = jobs->request.layer;
+    if (!model_can_run(model))
+        return wanted != jobs->preparing;
+    return model->layers[wanted].stage < model->layers[jobs->preparing].stage;
+}
+
+static bool report_background(void *context, const char *stage, double done, double total) {
+    Jobs *jobs = context;
+    send_progress(jobs, stage, done, total);
+    if (jobs->study)
+        serve_foreground(jobs);
+    return !background_is_off(jobs) && !should_change_course(jobs);
+}
+
+static void read_text(Jobs *jobs) {
+    Event event = {.kind = EVENT_TEXT};
+    /* No request is served from inside, as a trial may itself need the text. */
+    if (study_calibration_text(jobs->study, &event.text, &jobs->profiling, &event.error)) {
+        mailbox_send(jobs->worker, &event);
+    } else if (event.error.kind == ERROR_CANCELLED) {
+        return;
+    } else {
+        jobs->next_layer = NO_LAYER; /* preparing the current layer will report the cause */
+    }
+    jobs->text_read = true;
+}
+
+static bool prepare(Jobs *jobs, size_t layer, Error *error) {
+    jobs->preparing = layer;
+    bool succeeded = study_prepare(jobs->study, layer, &jobs->background, error);
+    jobs->preparing = NO_LAYER;
+    return succeeded;
+}
+
+static void prepare_layer(Jobs *jobs, size_t layer) {
+    Event event = {.kind = EVENT_INPUTS};
+    bool succeeded = prepare(jobs, layer, &event.error);
+    if (!succeeded && event.error.kind == ERROR_CANCELLED)
+        return;
+    bool current = layer == jobs->request.layer;
+    jobs->done.preparation |= current;
+    if (layer == jobs->next_layer)
+        jobs->next_layer++;
+    if (succeeded)
+        return;
+    if (model_can_run(study_model(jobs->study)))
+        jobs->next_layer = NO_LAYER; /* every later block would fail in the same place */
+    event.kind = current ? EVENT_INPUTS : EVENT_ERROR;
+    answer(jobs, &event, false);
+}
+
+/* Does one piece of background work; false when there is none. */
+static bool advance_background(Jobs *jobs) {
+    const Model *model = study_model(jobs->study);
+    if (jobs->serial == 0 || background_is_off(jobs))
+        return false;
+    if (model_can_run(model) && !jobs->text_read)
+        read_text(jobs);
+    else if (jobs->waiting && !jobs->done.preparation)
+        prepare_layer(jobs, jobs->request.layer);
+    else if (jobs->next_layer >= model->layer_count)
+        return false;
+    else if (jobs->next_layer == jobs->request.layer)
+        jobs->next_layer++;
+    else
+        prepare_layer(jobs, jobs->next_layer);
+    return true;
+}
+
+void worker_run_jobs(Worker *worker) {
+    Jobs jobs = {.worker = worker, .preparing = NO_LAYER};
+    jobs.profiling = (Progress){report_profiling, visit_is_over, send_notice, &jobs};
+    jobs.trying = (Progress){report_trying, request_is_stale, send_notice, &jobs};
+    jobs.background = (Progress){report_background, background_is_off, send_notice, &jobs};
+
+    Event event = {0};
+    event.study = jobs.study = study_open(worker->options, &jobs.background, &event.error);
+    event.kind = jobs.study ? EVENT_OPENED : EVENT_OPEN_FAILED;
+    end_progress(&jobs);
+    mailbox_send(worker, &event);
+    if (!jobs.study)
+        return;
+    while (!worker->stopping) {
+        serve_foreground(&jobs);
+        if (!advance_background(&jobs)) {
+            end_progress(&jobs);
+            mailbox_wait(worker, jobs.serial);
+        }
+    }
+    study_close(jobs.study);
+}

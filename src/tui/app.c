@@ -1,0 +1,169 @@
+#include "tui/app.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+enum { HELP_PAGE = 10 };
+
+void app_init(App *app, const char *source, const TuiOptions *options) {
+    *app = (App){.options = options, .source = source, .view = views[0]};
+}
+
+void app_finish(App *app) {
+    for (const View *const *view = views; *view; view++)
+        (*view)->finish(app);
+}
+
+void app_say(App *app, Tone tone, const char *format, ...) {
+    if (app->message[0] && tone < app->tone)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(app->message, sizeof app->message, format, arguments);
+    va_end(arguments);
+    app->tone = tone;
+}
+
+void app_ask(App *app, const Question *question, const char *text) {
+    app->question = question;
+    prompt_set(&app->prompt, text);
+}
+
+static void open_help(App *app, int step) {
+    (void)step;
+    app->help_open = true;
+    app->help_scroll = 0;
+}
+
+static void quit(App *app, int step) {
+    (void)step;
+    app->demands.quit = true;
+}
+
+static void interrupt(App *app, int step) {
+    if (!app->model || !app->activity[0] || app->paused) {
+        quit(app, step);
+        return;
+    }
+    app->paused = app->demands.pause = true;
+    app_say(app, TONE_WARNING, "Paused until the layer or scheme changes. Ctrl-C again quits.");
+}
+
+static void repaint(App *app, int step) {
+    (void)step;
+    app->demands.repaint = true;
+}
+
+static void suspend(App *app, int step) {
+    (void)step;
+    app->demands.suspend = true;
+}
+
+static const Action general[] = {
+    {{'?', K_F1}, {0}, open_help, "this help", HINT_ALWAYS, "?", "help"},
+    {{CONTROL('L')}, .run = repaint, "repaint"},
+    {{CONTROL('Z')}, .run = suspend, "suspend"},
+    {{CONTROL('C')}, .run = interrupt, "pause work, else quit"},
+    {{'q', 'Q'}, {0}, quit, "quit", HINT_ALWAYS, "q", "quit"},
+};
+const ActionGroup general_actions = {"General", general, COUNT_OF(general)};
+
+const ActionGroup *app_action_group(const App *app, size_t index) {
+    size_t count = 0;
+    while (app->model && app->view->groups[count])
+        count++;
+    if (index < count)
+        return app->view->groups[index];
+    return index == count ? &general_actions : NULL;
+}
+
+static void run_binding(App *app, Key key) {
+    const ActionGroup *group;
+    for (size_t g = 0; (group = app_action_group(app, g)); g++)
+        for (const Action *action = group->actions; action < group->actions + group->count;
+             action++)
+            for (size_t k = 0; k < ACTION_KEYS; k++)
+                if (key == action->forward[k] || key == action->back[k]) {
+                    action->run(app, key == action->forward[k] ? 1 : -1);
+                    return;
+                }
+    for (int tab = 0; views[tab]; tab++)
+        if (key == '1' + tab)
+            app->view = views[tab];
+}
+
+static void press_in_prompt(App *app, Key key) {
+    const Question *question = app->question;
+    if (key == K_ESCAPE || key == CONTROL('C')) {
+        app->question = NULL;
+        if (question->cancel)
+            question->cancel(app);
+    } else if (key == K_ENTER) {
+        if (question->accept(app, app->prompt.text))
+            app->question = NULL;
+    } else if (prompt_edit(&app->prompt, key) && question->change) {
+        question->change(app, app->prompt.text);
+    }
+}
+
+static void press_in_help(App *app, Key key) {
+    int step = (key == K_DOWN || key == 'j') - (key == K_UP || key == 'k') +
+               HELP_PAGE * ((key == K_PAGE_DOWN) - (key == K_PAGE_UP));
+    app->help_scroll = int_clamp(app->help_scroll + step, 0, app->help_scroll_limit);
+    app->help_open = step != 0;
+    app->demands.quit |= key == 'Q';
+}
+
+void app_press(App *app, Key key) {
+    if (key == K_NONE)
+        return;
+    bool for_terminal = key == CONTROL('L') || key == CONTROL('Z');
+    if (!for_terminal)
+        app->message[0] = '\0';
+    if (app->question && !for_terminal)
+        press_in_prompt(app, key);
+    else if (app->help_open && !for_terminal)
+        press_in_help(app, key);
+    else
+        run_binding(app, key);
+}
+
+void app_receive(App *app, Event *event) {
+    switch (event->kind) {
+    case EVENT_OPENED:
+        app->study = event->study;
+        app->model = study_model(event->study);
+        for (const View *const *view = views; *view; view++)
+            (*view)->start(app);
+        break;
+    case EVENT_PROGRESS:
+        text_format(app->activity, sizeof app->activity, "%s", event->line);
+        app->activity_share = event->share;
+        break;
+    case EVENT_NOTICE:
+        app_say(app, TONE_WARNING, "%s", event->line);
+        break;
+    case EVENT_ERROR:
+        app_say(app, TONE_ERROR, "%s", event->error.message);
+        break;
+    case EVENT_TEXT:
+        app->text = event->text;
+        break;
+    default:
+        break;
+    }
+    for (const View *const *view = views; *view; view++)
+        (*view)->receive(app, event);
+    free(event->profile);
+}
+
+bool app_take_request(App *app, Request *request) {
+    if (!app->model || !app->view->take_request(app, request))
+        return false;
+    app->paused = false;
+    return true;
+}

@@ -1,0 +1,61 @@
+/* The state of the whole screen. Keys and events change it; drawing only reads it. */
+#pragma once
+
+#include "tui/layer.h"
+#include "tui/prompt.h"
+#include "tui/tui.h"
+#include "tui/view.h"
+
+typedef enum { TONE_PLAIN, TONE_WARNING, TONE_ERROR } Tone;
+
+/* What a line of input is for. Only `accept` is required. */
+typedef struct {
+    const char *label;
+    void (*change)(App *app, const char *text);
+    bool (*accept)(App *app, const char *text); /* false keeps the prompt open */
+    void (*cancel)(App *app);
+} Question;
+
+/* What the state asks of the main loop, which clears these. */
+typedef struct {
+    bool quit, suspend, repaint, pause;
+} Demands;
+
+struct App {
+    const TuiOptions *options;
+    const char *source; /* the model as the user named it */
+    const Study *study; /* these two are NULL until the model opens */
+    const Model *model;
+    TextSummary text; /* 0 tokens until known, and in a layer file */
+
+    const View *view;
+    LayerState layer;
+
+    char activity[128]; /* what the worker is doing; empty when idle */
+    double activity_share;
+    bool paused;
+    char message[1024]; /* stays until the next key */
+    Tone tone;
+
+    const Question *question; /* or NULL */
+    Prompt prompt;
+    bool help_open;
+    int help_scroll, help_scroll_limit;
+    Demands demands;
+};
+
+extern const ActionGroup general_actions;
+
+void app_init(App *app, const char *source, const TuiOptions *options);
+void app_finish(App *app);
+
+void app_press(App *app, Key key);
+/* Consumes the event's profile. */
+void app_receive(App *app, Event *event);
+bool app_take_request(App *app, Request *request);
+
+void app_say(App *app, Tone tone, const char *format, ...) PRINTF_LIKE(3);
+void app_ask(App *app, const Question *question, const char *text);
+
+/* The groups of actions now in force, by index: the view's, the general ones, then NULL. */
+const ActionGroup *app_action_group(const App *app, size_t index);

@@ -1,0 +1,14 @@
+/* Numbers as the screen writes them. NaN becomes "-". */
+#pragma once
+
+typedef struct {
+    char text[32];
+} Figure;
+
+/* Three significant digits, with an exponent only for the very large or small. */
+Figure figure_value(double value);
+/* A relative squared error as "27.9 dB", or "exact". */
+Figure figure_sqnr(double relative_error);
+/* "-38%", "+71%", or "×12.0" from ten times up. */
+Figure figure_change(double value, double baseline);
+Figure figure_duration(double seconds);

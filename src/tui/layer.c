@@ -1,0 +1,185 @@
+#include "tui/layer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tui/app.h"
+
+_Static_assert((int)MAX_ROWS <= (int)REQUEST_MAX_SCHEMES, "one request holds every row");
+
+PtqScheme layer_fit_scheme(const App *app, PtqScheme scheme) {
+    if (scheme.method == PTQ_GPTQ && study_scheme_problem(app->model, app->layer.index, &scheme))
+        scheme.method = PTQ_RTN;
+    if (scheme.clip.mode == PTQ_CLIP_ACT &&
+        study_scheme_problem(app->model, app->layer.index, &scheme))
+        scheme.clip.mode = PTQ_CLIP_MSE;
+    return scheme;
+}
+
+bool layer_matches_search(const Layer *layer, const char *search) {
+    char word[sizeof layer->name];
+    for (search += strspn(search, " "); *search; search += strspn(search, " ")) {
+        size_t length = strcspn(search, " ");
+        if (length >= sizeof word)
+            return false;
+        memcpy(word, search, length);
+        word[length] = '\0';
+        if (!strcasestr(layer->name, word))
+            return false;
+        search += length;
+    }
+    return true;
+}
+
+static SchemeRow *find_row(SchemeRow *rows, size_t count, const PtqScheme *scheme) {
+    for (size_t i = 0; i < count; i++)
+        if (ptq_scheme_equal(&rows[i].scheme, scheme))
+            return &rows[i];
+    return NULL;
+}
+
+static SchemeRow *add_row(App *app, PtqScheme scheme) {
+    LayerState *state = &app->layer;
+    scheme = layer_fit_scheme(app, scheme);
+    SchemeRow *row = find_row(state->rows, state->row_count, &scheme);
+    if (!row) {
+        row = &state->rows[state->row_count++];
+        *row = (SchemeRow){.scheme = scheme};
+    }
+    return row;
+}
+
+static void follow_current_grid(LayerState *state) {
+    const SchemeRow *current = &state->rows[0];
+    if (current->status == ROW_PENDING && current->scheme.method == PTQ_GPTQ)
+        current++; /* until gptq can run, its twin shows the same grid */
+    if (current->status == ROW_PENDING)
+        return;
+    state->has_grid = current->status != ROW_FAILED;
+    state->grid = current->trial;
+}
+
+void layer_update_rows(App *app) {
+    LayerState *state = &app->layer;
+    SchemeRow old[MAX_ROWS];
+    size_t old_count = state->row_count;
+    memcpy(old, state->rows, sizeof old);
+
+    state->row_count = 0;
+    PtqScheme twin = add_row(app, state->scheme)->scheme;
+    if (twin.method == PTQ_GPTQ) {
+        twin.method = PTQ_RTN;
+        add_row(app, twin);
+    }
+    for (size_t i = 0; i < state->pin_count; i++) {
+        SchemeRow *row = add_row(app, state->pins[i]);
+        row->pinned = true;
+        state->baseline = (size_t)(row - state->rows);
+    }
+    for (SchemeRow *row = state->rows; row < state->rows + state->row_count; row++) {
+        const SchemeRow *known = find_row(old, old_count, &row->scheme);
+        if (known && known->status != ROW_FAILED) {
+            row->status = known->status;
+            row->trial = known->trial;
+        }
+    }
+    follow_current_grid(state);
+    state->request_due = true;
+}
+
+static void forget_layer(App *app) {
+    LayerState *state = &app->layer;
+    free(state->weights.profile);
+    free(state->inputs.profile);
+    state->weights = state->inputs = (Distribution){0};
+    state->row_count = 0;
+    state->has_grid = false;
+}
+
+void layer_go_to(App *app, size_t index) {
+    LayerState *state = &app->layer;
+    if (state->visit > 0 && index == state->index)
+        return;
+    forget_layer(app);
+    state->index = index;
+    state->visit++;
+    layer_update_rows(app);
+}
+
+static size_t first_layer(App *app) {
+    const Model *model = app->model;
+    if (app->options->layer) {
+        size_t index;
+        Error error;
+        if (model_find_layer(model, app->options->layer, &index, &error))
+            return index;
+        app_say(app, TONE_ERROR, "%s", error.message);
+    }
+    for (size_t i = 0; i < model->layer_count; i++)
+        if (model->layers[i].role == ROLE_BLOCK)
+            return i;
+    return 0;
+}
+
+static void start(App *app) {
+    app->layer.scheme = app->options->scheme;
+    layer_go_to(app, first_layer(app));
+}
+
+static void receive_profile(Distribution *distribution, Event *event) {
+    if (!event->failed && !profile_summarize(event->profile, &distribution->summary, &event->error))
+        event->failed = true;
+    distribution->failed = event->failed;
+    if (event->failed)
+        return;
+    free(distribution->profile);
+    distribution->profile = event->profile;
+    event->profile = NULL;
+}
+
+static void receive_trial(LayerState *state, const Event *event) {
+    SchemeRow *row = find_row(state->rows, state->row_count, &event->trial.scheme);
+    if (!row)
+        return;
+    row->trial = event->trial;
+    row->status = event->failed ? ROW_FAILED : event->trial.complete ? ROW_DONE : ROW_PARTIAL;
+    follow_current_grid(state);
+}
+
+static void receive(App *app, Event *event) {
+    LayerState *state = &app->layer;
+    if (event->visit != state->visit)
+        return;
+    if (event->kind == EVENT_WEIGHTS)
+        receive_profile(&state->weights, event);
+    else if (event->kind == EVENT_INPUTS)
+        receive_profile(&state->inputs, event);
+    else if (event->kind == EVENT_TRIAL)
+        receive_trial(state, event);
+    else
+        return;
+    if (event->failed)
+        app_say(app, TONE_ERROR, "%s", event->error.message);
+}
+
+static bool take_request(App *app, Request *request) {
+    LayerState *state = &app->layer;
+    if (!state->request_due)
+        return false;
+    state->request_due = false;
+    *request = (Request){.visit = state->visit, .layer = state->index};
+    for (size_t i = 0; i < state->row_count; i++)
+        if (state->rows[i].status != ROW_DONE)
+            request->schemes[request->scheme_count++] = state->rows[i].scheme;
+    return true;
+}
+
+const View layer_view = {
+    .title = "Layer",
+    .groups = (const ActionGroup *const[]){&layer_scheme_actions, &layer_move_actions, NULL},
+    .start = start,
+    .finish = forget_layer,
+    .receive = receive,
+    .take_request = take_request,
+    .draw = layer_draw,
+};

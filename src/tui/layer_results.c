@@ -1,0 +1,122 @@
+/* The table of schemes under comparison. */
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "tui/figures.h"
+#include "tui/layer_panes.h"
+#include "tui/table.h"
+
+enum { SCHEME, BITS, SIZE, WEIGHT_SQNR, SQNR, PREDICTED_KL, AGAINST_PINNED, TIME, COLUMN_COUNT };
+
+static bool has_figures(const SchemeRow *row) {
+    return row->status == ROW_PARTIAL || row->status == ROW_DONE;
+}
+
+static void set_figure(Cell *cell, Figure figure) {
+    text_format(cell->text, sizeof cell->text, "%s", figure.text);
+}
+
+/* Compares by the most telling measure that both rows have. */
+static void fill_comparison(const LayerState *state, size_t index, Cell *cell) {
+    const SchemeRow *baseline = &state->rows[state->baseline];
+    if (state->pin_count == 0 || index == state->baseline || !has_figures(baseline))
+        return;
+    const Result *ours = &state->rows[index].trial.result, *theirs = &baseline->trial.result;
+    const double measures[][2] = {{ours->predicted_kl, theirs->predicted_kl},
+                                  {ours->output_error, theirs->output_error},
+                                  {ours->weight_error, theirs->weight_error}};
+    for (size_t i = 0; i < COUNT_OF(measures); i++)
+        if (isfinite(measures[i][0] + measures[i][1])) {
+            set_figure(cell, figure_change(measures[i][0], measures[i][1]));
+            cell->style = measures[i][0] <= measures[i][1] ? STYLE_GOOD : STYLE_BAD;
+            return;
+        }
+}
+
+static void fill_figure(const LayerState *state, size_t index, size_t column, Cell *cell) {
+    const SchemeRow *row = &state->rows[index];
+    const Result *result = &row->trial.result;
+    switch (column) {
+    case BITS:
+        text_format(cell->text, sizeof cell->text, "%.2f", result->bits_per_weight);
+        break;
+    case SIZE:
+        text_bytes(cell->text, sizeof cell->text, result->bytes);
+        break;
+    case WEIGHT_SQNR:
+        set_figure(cell, figure_sqnr(result->weight_error));
+        break;
+    case SQNR:
+        set_figure(cell,
+                   row->status == ROW_DONE ? figure_sqnr(result->output_error) : (Figure){"…"});
+        break;
+    case PREDICTED_KL:
+        set_figure(cell, figure_value(result->predicted_kl));
+        break;
+    case AGAINST_PINNED:
+        fill_comparison(state, index, cell);
+        break;
+    default:
+        set_figure(cell, figure_duration(result->solve_seconds));
+        cell->style = STYLE_FAINT;
+        break;
+    }
+}
+
+static size_t main_column(const App *app) {
+    return model_has_input(app->model, app->layer.index) ? SQNR : WEIGHT_SQNR;
+}
+
+static void fill_cell(const void *context, size_t index, size_t column, Cell *cell) {
+    const App *app = context;
+    const SchemeRow *row = &app->layer.rows[index];
+    cell->style = index == 0 ? STYLE_STRONG : STYLE_PLAIN;
+    if (column == SCHEME) {
+        ptq_scheme_format(&row->scheme, cell->text);
+        cell->style = index == 0 ? STYLE_ACCENT : row->pinned ? STYLE_PIN : STYLE_PLAIN;
+    } else if (has_figures(row)) {
+        fill_figure(&app->layer, index, column, cell);
+    } else if (column == main_column(app)) {
+        bool failed = row->status == ROW_FAILED ||
+                      (app->layer.inputs.failed && ptq_scheme_needs_hessian(&row->scheme));
+        *cell = failed ? (Cell){"failed", STYLE_BAD} : (Cell){"…", STYLE_FAINT};
+    }
+}
+
+static void draw_marks(const LayerState *state, Rect gutter) {
+    rect_cut_top(&gutter, gutter.height > 1);
+    for (size_t i = 0; i < state->row_count; i++) {
+        Rect line = rect_cut_top(&gutter, 1);
+        if (i == 0)
+            paint_left(&line, STYLE_ACCENT, "▸");
+        if (state->rows[i].pinned)
+            paint_left(&line, STYLE_PIN, "*");
+    }
+}
+
+void pane_results(const App *app, Rect rect) {
+    const LayerState *state = &app->layer;
+    TableColumn columns[COLUMN_COUNT] = {
+        [SCHEME] = {"scheme", 0, ALIGN_LEFT, 9},
+        [BITS] = {"bits/w", 6, ALIGN_RIGHT, 6},
+        [SIZE] = {"size", 8, ALIGN_RIGHT, 1},
+        [WEIGHT_SQNR] = {"weight SQNR", 11, ALIGN_RIGHT, 2},
+        [SQNR] = {"SQNR", 8, ALIGN_RIGHT, 0},
+        [PREDICTED_KL] = {"predicted KL", 12, ALIGN_RIGHT, 0},
+        [AGAINST_PINNED] = {"against pinned", 14, ALIGN_RIGHT, state->pin_count ? 4 : 0},
+        [TIME] = {"time", 8, ALIGN_RIGHT, 3},
+    };
+    columns[main_column(app)].priority = 7;
+    columns[SCHEME].width = 26; /* most schemes fit, so the columns stay put as keys are pressed */
+    for (const SchemeRow *row = state->rows; row < state->rows + state->row_count; row++) {
+        char text[PTQ_SCHEME_TEXT];
+        columns[SCHEME].width =
+            int_max(columns[SCHEME].width, paint_width(ptq_scheme_format(&row->scheme, text)));
+        if (has_figures(row) && isfinite(row->trial.result.predicted_kl))
+            columns[PREDICTED_KL].priority = 5;
+    }
+    rect = rect_inset(rect, rect.width >= 40, 0);
+    draw_marks(state, rect_cut_left(&rect, 2));
+    table_draw(&(Table){columns, COLUMN_COUNT, state->row_count, fill_cell, app}, rect);
+}

@@ -1,0 +1,45 @@
+#include "tui/table.h"
+
+enum { GAP = 2 };
+
+void table_fit(const Table *table, int room, int *widths) {
+    const TableColumn *columns = table->columns;
+    int needed = -GAP;
+    for (size_t i = 0; i < table->column_count; i++) {
+        widths[i] = i == 0 || columns[i].priority > 0 ? columns[i].width : 0;
+        needed += widths[i] > 0 ? widths[i] + GAP : 0;
+    }
+    while (needed > room) {
+        size_t weakest = 0, shown = 0;
+        for (size_t i = 1; i < table->column_count; i++) {
+            shown += widths[i] > 0;
+            if (widths[i] > 0 && (!weakest || columns[i].priority < columns[weakest].priority))
+                weakest = i;
+        }
+        /* The last figure is worth more than the end of the name. */
+        if (shown == 0 || (shown == 1 && room > 2 * widths[weakest] + GAP))
+            break;
+        needed -= widths[weakest] + GAP;
+        widths[weakest] = 0;
+    }
+    widths[0] += room - needed;
+}
+
+void table_draw(const Table *table, Rect rect) {
+    int widths[TABLE_MAX_COLUMNS];
+    table_fit(table, rect.width, widths);
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (widths[i] <= 0)
+            continue;
+        const TableColumn *column = &table->columns[i];
+        Rect strip = rect_cut_left(&rect, widths[i]);
+        rect_cut_left(&rect, GAP);
+        paint_text(rect_cut_top(&strip, strip.height > 1), column->align, STYLE_FAINT,
+                   column->title);
+        for (size_t row = 0; row < table->row_count && strip.height > 0; row++) {
+            Cell cell = {.style = STYLE_PLAIN};
+            table->fill(table->context, row, i, &cell);
+            paint_text(rect_cut_top(&strip, 1), column->align, cell.style, cell.text);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+/* What a view gives the application: a table of actions and a few callbacks. */
+#pragma once
+
+#include "study/worker.h"
+#include "tui/geometry.h"
+#include "tui/keys.h"
+
+typedef struct App App;
+
+/* When the footer is short of room, it drops the last of these first. */
+typedef enum { HINT_NEVER, HINT_ALWAYS, HINT_MAIN, HINT_EXTRA } HintRank;
+
+enum { ACTION_KEYS = 3 };
+
+/* One row binds the keys and gives the footer and the help their words. */
+typedef struct {
+    Key forward[ACTION_KEYS], back[ACTION_KEYS]; /* `run` gets a step of 1 or -1 */
+    void (*run)(App *app, int step);
+    const char *help;
+    HintRank rank;
+    const char *hint_keys, *hint;
+} Action;
+
+typedef struct {
+    const char *title;
+    const Action *actions;
+    size_t count;
+} ActionGroup;
+
+typedef struct {
+    const char *title;
+    const ActionGroup *const *groups; /* ends with NULL */
+    /* Once, when the model has opened. */
+    void (*start)(App *app);
+    void (*finish)(App *app);
+    /* Every view hears every event. To keep its profile, a view sets that to NULL. */
+    void (*receive)(App *app, Event *event);
+    /* True, once, when the view needs new work from the worker. */
+    bool (*take_request)(App *app, Request *request);
+    void (*draw)(const App *app, Rect body);
+} View;
+
+/* In the order of their tabs and number keys; ends with NULL. */
+extern const View *const views[];
