@@ -1,0 +1,202 @@
+"""The Layer view as a user meets it: keys in, screen and history out."""
+
+import math
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+from harness import PTQLENS, Workspace, random_matrix, write_safetensors
+from screen.tmux import PATIENCE, PROMPT, Tmux
+
+PANES = ["Weights", "Input activations", "Peak by input channel", "Outliers"]
+FOOTER = "-/+ bits  g granularity  c clip  m method  s sym  p pin  [ ] layer  ? help  q"
+COLOR = r"\x1b\[(\d+;)*3[0-8]"
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+class ScreenTest(Workspace):
+    def setUp(self):
+        super().setUp()
+        self.wrapper = []
+        self.terminal = Tmux()
+        self.addCleanup(self.terminal.close)
+
+    def start(self, model, *options, **environment):
+        command = [*self.wrapper, PTQLENS, model, "--db", self.database, "--cache", self.cache]
+        self.terminal.start([*command, "--scheme", "gptq,w4,row,asym", *options], environment)
+
+    def start_on_layer_file(self, *options, **environment):
+        broken = random_matrix(8, 16, 3)
+        broken[2][5] = math.nan
+        tensors = {"a.weight": random_matrix(32, 64, 1), "a.input": random_matrix(100, 64, 2)}
+        tensors |= {"b.weight": broken, "c層\x1b[7m.weight": random_matrix(8, 16, 4)}
+        path = self.folder / "layers.safetensors"
+        write_safetensors(path, tensors)
+        self.start(path, *options, **environment)
+        return self.wait_for_result("gptq,w4,row,asym")
+
+    def wait_for_result(self, scheme):
+        return self.terminal.wait_for(rf"[▸>][* ]{re.escape(scheme)} .* dB")
+
+    def pid(self):
+        pid = self.terminal.variable("pane_pid")
+        while child := Path(f"/proc/{pid}/task/{pid}/children").read_text().strip():
+            pid = child
+        return int(pid)
+
+
+class LayerViewTest(ScreenTest):
+    def test_keys_give_results_that_are_recorded(self):
+        self.start("demo", "--tokens", "1024")
+        self.wait_for_result("gptq,w4,row,asym")
+        screen = self.terminal.wait_for("above 6× the median")
+        for text in [*PANES, FOOTER, "model.layers.0.self_attn.q_proj"]:
+            self.assertIn(text, screen)
+        self.assertRegex(screen, r'x\[\d+,\d+\] .*"')
+        self.terminal.press("p")
+        shown = {}
+        for key, scheme in [
+            ("-", "gptq,w3,row,asym"),
+            ("G", "gptq,w3,g64,asym"),
+            ("<", "gptq,w3,g32,asym"),
+            ("s", "gptq,w3,g32,sym"),
+            ("c", "gptq,w3,g32,sym,clip=mse"),
+            ("m", "rtn,w3,g32,sym,clip=mse"),
+        ]:
+            self.terminal.press(key)
+            screen = self.wait_for_result(scheme)
+            shown[scheme] = float(re.search(r"▸.* ([\d.]+) dB", screen)[1])
+        self.assertRegex(screen, r"\* gptq,w4,row,asym")
+        self.assertRegex(screen, r"▸.* dB +[+×]\d")
+        self.assertIn("┊", screen)
+        self.assertIn("bundled text; bring your own: --calib FILE", screen)
+        self.terminal.press("q")
+        self.terminal.wait_for(PROMPT + "$")
+
+        query = """SELECT scheme, output_error FROM results JOIN runs ON runs.id = run
+                   WHERE kind = 'tui' AND layer = ?"""
+        recorded = dict(self.sql(query, "model.layers.0.self_attn.q_proj"))
+        for scheme, sqnr in shown.items():
+            self.assertAlmostEqual(-10 * math.log10(recorded[scheme]), sqnr, delta=0.051)
+
+    def test_search_typed_scheme_and_help(self):
+        self.start("demo", "--tokens", "512")
+        self.terminal.wait_for("q_proj")
+        self.terminal.type("/3.mlp.down")
+        self.terminal.wait_for(r"model\.layers\.3\.mlp\.down_proj")
+        self.terminal.press("Enter", "e", "C-u")
+        self.terminal.type("w5,wrong\r")
+        self.terminal.wait_for("! .*wrong")
+        self.terminal.press("C-w")
+        self.terminal.type("TENSOR\r")
+        self.wait_for_result("gptq,w5,tensor,asym")
+        self.terminal.wait_for("512 tokens for 512 inputs")
+        self.terminal.press("?")
+        self.terminal.wait_for("(?s)Keys.*drop all pins")
+        self.terminal.press("Escape")
+        self.terminal.wait_until(lambda screen: "Keys" not in screen, "the help to close")
+
+    def test_short_text_is_pointed_out(self):
+        text = self.folder / "short.txt"
+        text.write_text("A short text, far shorter than was asked for.")
+        self.start("demo", "--calib", text)
+        self.wait_for_result("gptq,w4,row,asym")
+        self.terminal.press("l")
+        self.terminal.wait_for(r"Only \d+ of 16384 tokens in .*short")
+
+    def test_nan_weights_are_a_message(self):
+        self.start_on_layer_file()
+        self.terminal.press("]")
+        self.terminal.wait_for(r"(?s)failed.*! .*b\.weight.*NaN")
+        self.terminal.press("]")
+        screen = self.wait_for_result("rtn,w4,row,asym")
+        self.assertIn(r"c層\x1b[7m", screen)
+        self.assertIn("no NAME.input", screen)
+
+    def test_resizing_keeps_the_state(self):
+        self.start_on_layer_file()
+        self.terminal.press("+")
+        self.terminal.wait_for("rtn,w5.* dB")
+        before = self.terminal.screen()
+        self.terminal.resize(120, 40)
+        self.terminal.wait_for(r"(?s)Layers.*q quit *\n\Z")
+        self.terminal.resize(40, 15)
+        self.terminal.wait_until(lambda screen: "Weights" in screen and "Outliers" not in screen, "one pane")
+        self.terminal.resize(1, 1)
+        self.terminal.wait_for(r"\A▸")
+        self.terminal.resize(80, 24)
+        self.terminal.wait_until(lambda screen: screen == before, f"the first screen again:\n{before}")
+
+    def test_colour_by_default(self):
+        self.assertIn("█", self.start_on_layer_file())
+        self.assertIn("\x1b[38;5;", self.terminal.screen(escapes=True))
+
+    def test_eight_colours(self):
+        self.start_on_layer_file(TERM="screen")
+        self.assertIn("\x1b[34m", self.terminal.screen(escapes=True))
+
+    def test_no_color(self):
+        self.start_on_layer_file(NO_COLOR="1")
+        self.assertNotRegex(self.terminal.screen(escapes=True), COLOR)
+
+    def test_ascii_by_flag_and_by_locale(self):
+        for options, environment in [(["--ascii"], {}), ([], {"LC_ALL": "C"})]:
+            self.assertIn("###", self.start_on_layer_file(*options, **environment))
+            self.terminal.press("End", "?")
+            self.assertTrue(self.terminal.wait_for("Keys").isascii())
+            self.terminal.press("Q")
+            self.terminal.wait_for(PROMPT + "$")
+
+
+class TerminalTest(ScreenTest):
+    def assert_restored(self, status):
+        self.terminal.wait_for(PROMPT + "$")
+        self.terminal.type('s=$?; clear; echo "status $s"\r')
+        self.assertIn(f"status {status}\n", self.terminal.wait_for(r"status \d"))
+        modes = [self.terminal.variable(name) for name in ("alternate_on", "cursor_flag", "keypad_flag")]
+        self.assertEqual(modes, ["0", "1", "0"])
+
+    def test_quit(self):
+        self.start_on_layer_file()
+        self.terminal.press("q")
+        self.assert_restored(0)
+
+    def test_signals_and_crashes(self):
+        # An interactive shell repairs the line settings after a job dies, so a plain one reads them first.
+        script = 'ulimit -c 0; was=$(stty -g); "$@"; s=$?; [ "$was" = "$(stty -g)" ] || s=99; exit $s'
+        self.wrapper = ["sh", "-c", script, "sh"]
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGSEGV):
+            self.start_on_layer_file(ASAN_OPTIONS="handle_segv=0", UBSAN_OPTIONS="handle_segv=0")
+            os.kill(self.pid(), number)
+            self.assert_restored(128 + number)
+
+    def test_suspend_and_resume(self):
+        self.start_on_layer_file()
+        self.terminal.press("C-z")
+        self.assert_restored(128 + signal.SIGTSTP)
+        self.terminal.type("fg\r")
+        self.wait_for_result("gptq,w4,row,asym")
+        self.terminal.press("-")
+        self.wait_for_result("gptq,w3,row,asym")
+
+    def test_ends_when_the_terminal_vanishes(self):
+        self.start_on_layer_file()
+        pid = self.pid()
+        self.terminal.close()
+        deadline = time.monotonic() + PATIENCE
+        while is_running(pid) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self.assertFalse(is_running(pid))
+
+    def test_a_model_that_does_not_open(self):
+        self.start(self.folder / "absent.safetensors")
+        self.terminal.wait_for("ptqlens: ")
+        self.assert_restored(1)
