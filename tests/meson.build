@@ -14,6 +14,7 @@ unit_tests = [
   'model',
   'stats',
   'token',
+  'tui',
 ]
 foreach name : unit_tests
   program = executable('test_' + name, 'unit/test_@0@.c'.format(name), link_with: unit_support,
@@ -28,6 +29,7 @@ python_tests = [
   'cli.test_history',
   'cli.test_layout',
   'cli.test_numbers',
+  'screen.test_layer_view',
 ]
 foreach module : python_tests
   test(module, python, args: ['-B', '-m', 'unittest', module], suite: module.split('.')[0],

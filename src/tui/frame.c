@@ -44,7 +44,7 @@ static void draw_header(const App *app, Rect line) {
 static void draw_opening(const App *app, Rect body) {
     Rect rect = rect_centered(body, 60, 3);
     paint_text(rect_cut_top(&rect, 1), ALIGN_CENTER, STYLE_FAINT,
-               app->activity[0] ? app->activity : "Opening the model…");
+               app->activity[0] ? app->activity : "Opening the model");
     if (app->activity[0] && isfinite(app->activity_share)) {
         Rect line = rect_cut_bottom(&rect, 1);
         paint_right(&line, STYLE_PLAIN, " %3.0f%%", 100 * app->activity_share);

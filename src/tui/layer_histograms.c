@@ -17,7 +17,8 @@ bool pane_explain_absence(const App *app, const Distribution *distribution, Rect
     else if (distribution == &app->layer.weights)
         box_placeholder(inside, STYLE_FAINT, "…");
     else if (model_has_input(app->model, app->layer.index))
-        box_placeholder(inside, STYLE_FAINT, app->paused ? "paused" : "calibrating…");
+        box_placeholder(inside, STYLE_FAINT,
+                        app->paused ? "paused" : paint_either("calibrating…", "calibrating..."));
     else if (model_can_run(app->model))
         box_placeholder(inside, STYLE_FAINT, "This layer has no input activations.");
     else
@@ -52,6 +53,19 @@ static void draw_bins(const App *app, const Profile *profile, double low, double
     free(counts);
 }
 
+static void draw_bounds(const Trial *grid, double low, double high, Rect plot, Axis *axis) {
+    enum { CROWDED = 10, LABEL_SHIFT = 3 };
+    int left = chart_column(grid->typical_low, low, high, plot.width);
+    int right = chart_column(grid->typical_high, low, high, plot.width);
+    int shift = right - left < CROWDED ? LABEL_SHIFT : 0;
+    Style style = grid->clipped > 0 ? STYLE_WARNING : STYLE_FAINT;
+    const char *word = grid->clipped > 0 ? "clip" : "grid";
+    chart_marker(plot, left, style);
+    chart_marker(plot, right, style);
+    axis_label(axis, left - shift, style, word);
+    axis_label(axis, right + 1 + shift, style, word);
+}
+
 /* `grid` may be NULL. */
 static void draw_histogram(const App *app, const Profile *profile, const Trial *grid, Style style,
                            Rect plot) {
@@ -65,12 +79,8 @@ static void draw_histogram(const App *app, const Profile *profile, const Trial *
     Axis axis = {.line = rect_cut_bottom(&plot, plot.height >= 2)};
     axis_label(&axis, 0, STYLE_FAINT, figure_value(low).text);
     axis_label(&axis, plot.width - 1, STYLE_FAINT, figure_value(high).text);
-    for (int side = 0; grid && side < 2; side++) {
-        int x = chart_column(side ? grid->typical_high : grid->typical_low, low, high, plot.width);
-        Style marker = grid->clipped > 0 ? STYLE_WARNING : STYLE_FAINT;
-        chart_marker(plot, x, marker);
-        axis_label(&axis, x, marker, grid->clipped > 0 ? "clip" : "grid");
-    }
+    if (grid)
+        draw_bounds(grid, low, high, plot, &axis);
     axis_label(&axis, chart_column(0, low, high, plot.width), STYLE_FAINT, "0");
     draw_bins(app, profile, low, high, grid, style, plot);
 }
@@ -156,7 +166,8 @@ void pane_peaks(const App *app, Rect rect) {
         Style usual = of_inputs ? STYLE_INPUTS : STYLE_WEIGHTS;
         chart_bar(plot, x, peak / source->summary.peak,
                   peak > outlier_level(source) ? STYLE_WARNING : usual);
-        if (peak == source->summary.peak)
+        if (peak == source->summary.peak ||
+            peak > fmax(outlier_level(source), source->summary.peak / 2))
             axis_label(&axis, x, STYLE_PLAIN, text_format(detail, sizeof detail, "%zu", top));
     }
 }

@@ -8,7 +8,7 @@
 #include "tui/figures.h"
 #include "tui/layer_panes.h"
 
-enum { VALUE_WIDTH = 8, RATIO_WIDTH = 6, ROOMY_WIDTH = 48 };
+enum { VALUE_WIDTH = 8, RATIO_WIDTH = 7, ROOMY_WIDTH = 48 };
 
 typedef struct {
     char place[48], remark[96];
@@ -63,7 +63,7 @@ static void draw_entries(const Entry *entries, size_t count, int place_width, Re
         paint_text(rect_cut_left(&line, VALUE_WIDTH), ALIGN_RIGHT, STYLE_PLAIN,
                    paint_width(text) < VALUE_WIDTH ? text : figure_value(entry->value).text);
         text_format(text, sizeof text, "%.*f%s", entries->ratio < 99.95, entry->ratio,
-                    entry->is_input ? "×" : paint_either("σ", "s"));
+                    entry->is_input ? "×" : paint_either("σ", "sd"));
         bool stands_out = entry->is_input && entry->ratio > DEFAULT_OUTLIER_THRESHOLD;
         paint_text(rect_cut_left(&line, RATIO_WIDTH), ALIGN_RIGHT,
                    stands_out ? STYLE_WARNING : STYLE_FAINT, isfinite(entry->ratio) ? text : "");

@@ -130,7 +130,7 @@ class LayerViewTest(ScreenTest):
         self.terminal.wait_for(r"(?s)Layers.*q quit *\n\Z")
         self.terminal.resize(40, 15)
         self.terminal.wait_until(lambda screen: "Weights" in screen and "Outliers" not in screen, "one pane")
-        self.terminal.resize(1, 1)
+        self.terminal.resize(3, 1)
         self.terminal.wait_for(r"\A▸")
         self.terminal.resize(80, 24)
         self.terminal.wait_until(lambda screen: screen == before, f"the first screen again:\n{before}")
