@@ -13,6 +13,13 @@ typedef struct {
     char scheme[PTQ_SCHEME_TEXT];
     double bits_per_weight, bytes;
     double weight_error, output_error;
+    /* With activation words: the parts of output_error that the weights alone would cause, and
+     * that the activations add. */
+    double from_weights, from_activations;
+    char arithmetic[16];            /* with activation words: "integer" or "simulated" */
+    double headroom_bits;           /* of the INT32 accumulator; negative after an overflow */
+    char fold[TENSOR_MAX_NAME + 1]; /* with smoothing: the module that takes it, or "none" */
+    char diagnosis[256];
     double predicted_kl, measured_kl;
     double damping;
     double factor_seconds, solve_seconds;

@@ -68,6 +68,12 @@ typedef struct {
     float low, high;                 /* the ends of the widest grids; NaN where nothing rounds */
     float typical_low, typical_high; /* the mean ends over all scales */
     double clipped;                  /* the share of weights that clipping cut */
+    /* The same three for the activations' grids; NaN where they are not rounded. */
+    float input_low, input_high, input_typical_low, input_typical_high;
+    double input_clipped;
+    /* The levels of the grid that holds the largest weight, and of the widest activation grid:
+     * level i is first + i · step, for i < 2^bits. NaN where nothing rounds. */
+    float first_level, level_step, input_first_level, input_level_step;
 } Trial;
 
 /* Quantizes the layer and records the result, once a run. Before the layer is ready only schemes

@@ -7,13 +7,21 @@
 typedef enum { PTQ_GPTQ, PTQ_RTN, PTQ_KEEP } PtqMethod;
 typedef enum { PTQ_ROW, PTQ_TENSOR, PTQ_COLUMN, PTQ_GROUP } PtqGranularity;
 typedef enum { PTQ_ORDER_ACT, PTQ_ORDER_NATURAL } PtqOrder;
+typedef enum { PTQ_ASCALE_TENSOR, PTQ_ASCALE_CHANNEL, PTQ_ASCALE_TOKEN } PtqActivationScale;
+typedef enum { PTQ_PRUNE_NONE, PTQ_PRUNE_SHARE, PTQ_PRUNE_2_OF_4 } PtqPruneMode;
+
+typedef struct {
+    PtqPruneMode mode;
+    double share; /* in (0, 1) under PTQ_PRUNE_SHARE; else 0 */
+} PtqPrune;
 
 typedef enum {
     PTQ_CLIP_NONE,
     PTQ_CLIP_RATIO,
     PTQ_CLIP_PERCENTILE,
     PTQ_CLIP_MSE,
-    PTQ_CLIP_ACT,
+    PTQ_CLIP_ACT, /* weights only */
+    PTQ_CLIP_KL,  /* activations only */
 } PtqClipMode;
 
 typedef struct {
@@ -32,6 +40,13 @@ typedef struct {
     PtqClip clip;
     PtqOrder order;
     double damp;
+    int activation_bits; /* 4 to 8, or PTQ_UNROUNDED */
+    PtqActivationScale activation_scale;
+    PtqClip activation_clip;
+    bool activation_symmetric; /* azero=off */
+    bool integer_bias;
+    double smooth; /* α; 0 for none. The caller applies it to W, H and X. */
+    PtqPrune prune;
 } PtqScheme;
 
 /* gptq,w4,row,asym */
@@ -52,6 +67,12 @@ const char *ptq_scheme_problem(const PtqScheme *scheme);
 
 /* False for keep and w16. */
 bool ptq_scheme_rounds(const PtqScheme *scheme);
+
+bool ptq_scheme_rounds_activations(const PtqScheme *scheme);
+
+/* Whether the scales factor out of the sums: weights by tensor or row, activations by tensor or
+ * token, both rounded. */
+bool ptq_scheme_is_integer(const PtqScheme *scheme);
 
 bool ptq_scheme_needs_hessian(const PtqScheme *scheme);
 
