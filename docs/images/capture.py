@@ -4,7 +4,7 @@
 A step is a key as tmux names it, `type:TEXT`, or `wait:REGEX`. The README's picture:
 
     docs/images/capture.py docs/images/layer.png --size 120x34 \\
-        --steps 'wait:[0-9] tokens$' 'wait:▸.*dB' p G c c 'wait:rtn.*act .*dB .*dB' \\
+        --steps 'wait:▸.*dB' p G c c 'wait:rtn.*act .*dB .*dB' \\
         -- build/ptqlens HuggingFaceTB/SmolLM2-135M-Instruct --tokens 4096 \\
         --layer layers.2.mlp.down_proj --scheme gptq,w4,row
 """

@@ -104,7 +104,7 @@ static HelpColumn measure(const HelpLine *lines, int count) {
 }
 
 static void draw_column(const HelpColumn *column, Rect rect, int scroll) {
-    for (int i = scroll; i < column->count; i++) {
+    for (int i = int_max(scroll, 0); i < column->count; i++) {
         const HelpLine *entry = &column->lines[i];
         Rect line = rect_cut_top(&rect, 1);
         if (!entry->is_title)
@@ -148,7 +148,8 @@ int help_draw(const App *app, Rect screen) {
     Rect inside = box_overlay(screen, width, height + legend_height, "Keys",
                               limit ? "↑ ↓ scroll, Esc closes" : "Esc closes");
     paint_paragraph(rect_cut_bottom(&inside, legend_height - 1), ALIGN_LEFT, STYLE_FAINT, legend);
-    draw_column(&right, rect_cut_right(&inside, right.width), scroll);
+    if (right.count > 0)
+        draw_column(&right, rect_cut_right(&inside, right.width), scroll);
     draw_column(&left, inside, scroll);
     return limit;
 }

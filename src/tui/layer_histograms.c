@@ -154,9 +154,6 @@ void pane_peaks(const App *app, Rect rect) {
         return;
     const Profile *profile = source->profile;
     Axis axis = {.line = rect_cut_bottom(&plot, plot.height >= 4)};
-    axis_label(&axis, 0, STYLE_FAINT, "0");
-    axis_label(&axis, plot.width - 1, STYLE_FAINT,
-               text_format(detail, sizeof detail, "%zu", (size_t)profile->columns - 1));
     for (int x = 0; x < plot.width; x++) {
         size_t first = profile->columns * x / plot.width, top = first;
         for (size_t i = first; i < profile->columns * (x + 1) / plot.width; i++)
@@ -170,4 +167,7 @@ void pane_peaks(const App *app, Rect rect) {
             peak > fmax(outlier_level(source), source->summary.peak / 2))
             axis_label(&axis, x, STYLE_PLAIN, text_format(detail, sizeof detail, "%zu", top));
     }
+    axis_label(&axis, 0, STYLE_FAINT, "0");
+    axis_label(&axis, plot.width - 1, STYLE_FAINT,
+               text_format(detail, sizeof detail, "%zu", (size_t)profile->columns - 1));
 }

@@ -12,8 +12,8 @@ enum { VALUE_WIDTH = 8, RATIO_WIDTH = 7, ROOMY_WIDTH = 48 };
 
 typedef struct {
     char place[48], remark[96];
-    float value;
     double ratio; /* to the median channel, or to the standard deviation */
+    float value;
     bool is_input;
 } Entry;
 

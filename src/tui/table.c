@@ -26,7 +26,7 @@ void table_fit(const Table *table, int room, int *widths) {
 }
 
 void table_draw(const Table *table, Rect rect) {
-    int widths[TABLE_MAX_COLUMNS];
+    int widths[TABLE_MAX_COLUMNS] = {0};
     table_fit(table, rect.width, widths);
     for (size_t i = 0; i < table->column_count; i++) {
         if (widths[i] <= 0)
