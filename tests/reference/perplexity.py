@@ -1,4 +1,4 @@
-"""Token ids and perplexity from transformers in float32, beside ptqlens's.
+"""Token ids from tokenizers and perplexity from transformers in float32, beside ptqlens's.
 
 Usage: perplexity.py PTQLENS MODEL TEXT [TOKENS [SEQ_LEN]]
 """
@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from tokenizers import Tokenizer
+from transformers import AutoModelForCausalLM
 
 
 def cut_windows(ids, tokens, length, lead=()):
@@ -25,10 +26,12 @@ def main(program, name, text, tokens="8192", length="512"):
         command = [program, *arguments, name, "--text", text, "--json"]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
-    tokenizer = AutoTokenizer.from_pretrained(name)
-    ids = tokenizer(Path(text).read_text(encoding="utf-8"), add_special_tokens=False).input_ids
+    # Not AutoTokenizer: transformers 5 rebuilds some tokenizers by class, without the file's steps.
+    tokenizer = Tokenizer.from_pretrained(name)
+    tokenizer.no_truncation()
+    ids = tokenizer.encode(Path(text).read_text(encoding="utf-8"), add_special_tokens=False).ids
     same_ids = ids == ptqlens("tokenize")["ids"]
-    windows = cut_windows(ids, int(tokens), int(length), tokenizer("").input_ids)
+    windows = cut_windows(ids, int(tokens), int(length), tokenizer.encode("").ids)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     with torch.no_grad():
         theirs = torch.stack([model(w[None], labels=w[None]).loss for w in windows]).mean().exp().item()
