@@ -37,6 +37,7 @@ sources = files(
   'src/runtime.c',
   'src/scheme.c',
   'src/scheme_text.c',
+  'src/scheme_words.c',
   'src/sweep.c',
   'src/weights.c',
 )

@@ -16,7 +16,12 @@ static void test_canonical_spelling(void **state) {
         {"clip=1,damp=-0", "gptq,w4,row,asym,damp=0"},
         {"clip=p100,w16", "gptq,w16,row,asym"},
         {"clip=p50", "gptq,w4,row,asym,clip=p50"},
-        {"w8,keep,g32", "keep"},
+        {"Keep", "keep"},
+        {"a16,ascale=tensor,aclip=none,azero=on,bias=float,smooth=0,prune=0", "gptq,w4,row,asym"},
+        {"prune=.50,smooth=.5,bias=int32,azero=off,aclip=P99.9,A8,damp=0.1,order=natural",
+         "gptq,w4,row,asym,damp=0.1,a8,aclip=p99.9,azero=off,bias=int32,smooth=0.5,prune=0.5"},
+        {"aclip=kl,ascale=channel,a4,w16,rtn", "rtn,w16,row,asym,a4,ascale=channel,aclip=kl"},
+        {"prune=2:4,w16,ascale=token,a6", "gptq,w16,row,asym,a6,ascale=token,prune=2:4"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         char text[PTQ_SCHEME_TEXT];
@@ -40,6 +45,10 @@ static void test_round_trip(void **state) {
             .clip.mode = (PtqClipMode)(nrand48(seed) % 5),
             .order = (PtqOrder)(nrand48(seed) % 2),
             .damp = erand48(seed) / (i % 2 ? 1 : 1e6),
+            .activation_bits = 4 + (int)(nrand48(seed) % 5),
+            .activation_scale = (PtqActivationScale)(nrand48(seed) % 2),
+            .activation_clip = {PTQ_CLIP_PERCENTILE, erand48(seed) / 1e6},
+            .smooth = erand48(seed) / 1e6,
         };
         if (scheme.granularity == PTQ_GROUP)
             scheme.group = 1 + (size_t)nrand48(seed) % 5000;
@@ -51,7 +60,10 @@ static void test_round_trip(void **state) {
         assert_true(back.granularity == scheme.granularity && back.group == scheme.group);
         assert_true(back.symmetric == scheme.symmetric && back.order == scheme.order);
         assert_true(back.clip.mode == scheme.clip.mode && back.clip.value == scheme.clip.value);
-        assert_true(back.damp == scheme.damp);
+        assert_true(back.damp == scheme.damp && back.smooth == scheme.smooth);
+        assert_true(back.activation_bits == scheme.activation_bits);
+        assert_true(back.activation_scale == scheme.activation_scale);
+        assert_true(back.activation_clip.value == scheme.activation_clip.value);
     }
 }
 
@@ -72,6 +84,24 @@ static void test_reasons(void **state) {
         {"clip=mse,clip=0.9", "'clip=0.9' conflicts with 'clip=mse'"},
         {"w1", "'w1' is out of range"},
         {"keep,w9", "'w9' is out of range"},
+        {"keep,w4", "'w4' conflicts with 'keep'"},
+        {"a8,keep", "'a8' conflicts with 'keep'"},
+        {"a3", "'a3' is out of range"},
+        {"ascale=token", "need rounded activations"},
+        {"aclip=mse", "need rounded activations"},
+        {"a16,azero=off", "need rounded activations"},
+        {"a8,ascale=token,aclip=kl", "needs static scales"},
+        {"bias=int32", "bias=int32 needs"},
+        {"a8,g64,bias=int32", "bias=int32 needs"},
+        {"a8,w16,bias=int32", "bias=int32 needs"},
+        {"a8,ascale=token,bias=int32", "bias=int32 needs"},
+        {"clip=kl", "as aclip=kl"},
+        {"a8,aclip=act", "activations are clipped by"},
+        {"a8,aclip=0.9", "activations are clipped by"},
+        {"order=act,prune=2:4", "conflicts with pruning"},
+        {"smooth=1.1", "'smooth=1.1' is out of range"},
+        {"prune=1", "'prune=1' is out of range"},
+        {"prune=1:4", "or 2:4"},
         {"g0", "'g0' is out of range"},
         {"clip=0", "'clip=0' is out of range"},
         {"clip=1.5", "'clip=1.5' is out of range"},
@@ -105,7 +135,10 @@ static void test_bits_and_needs(void **state) {
         {"rtn,w8,column", 8000 + 100 * 24, false},
         {"rtn,w8,tensor,sym", 8000 + 16, false},
         {"gptq,w16", 32000, false},
-        {"keep,clip=act", 32000, false},
+        {"keep", 32000, false},
+        {"gptq,w16,a8,clip=act", 32000, false},
+        {"gptq,w16,prune=2:4", 500 * (32 + 2), true},
+        {"rtn,w4,row,sym,prune=0.25", 750 * 4 + 1000 + 10 * 16, false},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         PtqScheme scheme = scheme_of(cases[i].text);

@@ -29,7 +29,7 @@ typedef struct {
     double value; /* the ratio in (0, 1) or the percentile in (0, 100); else 0 */
 } PtqClip;
 
-enum { PTQ_UNROUNDED = 16, PTQ_SCHEME_TEXT = 192 };
+enum { PTQ_UNROUNDED = 16, PTQ_SCHEME_TEXT = 256 };
 
 typedef struct {
     PtqMethod method;
@@ -52,11 +52,13 @@ typedef struct {
 /* gptq,w4,row,asym */
 PtqScheme ptq_scheme_default(void);
 
-/* Order, letter case and spaces around words are free. On failure `reason` names the word. */
+/* Order, letter case and spaces around words are free. On failure `reason` names the word, or says
+ * why the words do not go together. */
 bool ptq_scheme_parse(PtqScheme *scheme, const char *text, char *reason, size_t capacity);
 
 /* The canonical spelling, which parses back to an equal scheme. Settings that cannot affect the
- * result (order and damping under rtn, everything under keep) are left out. Returns `text`. */
+ * result (order and damping under rtn, order under pruning, everything under keep) are left out.
+ * Returns `text`. */
 char *ptq_scheme_format(const PtqScheme *scheme, char text[PTQ_SCHEME_TEXT]);
 
 /* Equal in canonical spelling. */
@@ -68,6 +70,11 @@ const char *ptq_scheme_problem(const PtqScheme *scheme);
 /* False for keep and w16. */
 bool ptq_scheme_rounds(const PtqScheme *scheme);
 
+bool ptq_scheme_prunes(const PtqScheme *scheme);
+
+/* Whether ptq_quantize rounds or prunes. Smoothing is the caller's. */
+bool ptq_scheme_changes_weights(const PtqScheme *scheme);
+
 bool ptq_scheme_rounds_activations(const PtqScheme *scheme);
 
 /* Whether the scales factor out of the sums: weights by tensor or row, activations by tensor or
@@ -77,5 +84,6 @@ bool ptq_scheme_is_integer(const PtqScheme *scheme);
 bool ptq_scheme_needs_hessian(const PtqScheme *scheme);
 
 /* Bits for a [rows, columns] matrix: codes, 16 a scale and `bits` a zero point. Weights that are
- * not rounded take `stored_bits` each. */
+ * not rounded take `stored_bits` each. Under pruning only the kept weights count, plus 2 index bits
+ * for each of them under 2:4, or a mask of 1 bit for every weight under a share. */
 double ptq_scheme_bits(const PtqScheme *scheme, size_t rows, size_t columns, int stored_bits);
