@@ -19,7 +19,9 @@ includes = include_directories('include', 'src')
 
 kernel_flags = {'portable': []}
 if simd
-  kernel_flags += {'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mfma']}
+  avx512 = ['-mavx512f', '-mavx512bw', '-mfma']
+  kernel_flags += {'avx2': ['-mavx2', '-mfma'], 'avx512': avx512,
+                   'avx512vnni': avx512 + ['-mavx512vnni']}
 endif
 kernels = []
 foreach name, flags : kernel_flags
@@ -28,13 +30,20 @@ foreach name, flags : kernel_flags
 endforeach
 
 sources = files(
+  'src/activation_ranges.c',
+  'src/activation_rule.c',
+  'src/activations.c',
   'src/cholesky.c',
+  'src/clip_limit.c',
   'src/factor.c',
   'src/grids.c',
   'src/hessian.c',
+  'src/integer.c',
   'src/output_error.c',
+  'src/prune.c',
   'src/quantize.c',
   'src/runtime.c',
+  'src/saliency.c',
   'src/scheme.c',
   'src/scheme_text.c',
   'src/scheme_words.c',

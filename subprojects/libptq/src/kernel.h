@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "ptq/quantize.h"
+#include "token_kernel.h"
 
 enum {
     PTQ_MAX_LANES = 64, /* a multiple of every kernel's lanes */
@@ -54,6 +55,13 @@ typedef struct {
     float top_code;
 } PtqSteps;
 
+/* Consecutive steps within one tile. */
+typedef struct {
+    size_t first, count;
+    const float *carried; /* [count, lanes]: what the steps before `first` pass to them */
+    const float *corner;  /* their coefficients among themselves, in rows of PTQ_TILE */
+} PtqRun;
+
 typedef struct {
     const char *name;
     size_t lanes;
@@ -67,7 +75,19 @@ typedef struct {
     void (*round_tile)(const PtqSteps *steps, PtqPanel *panel, size_t first, const float *carried,
                        const float *corner);
 
+    /* Sweeps a run under a factor without rounding. Leaves errors that the real sweep will replace,
+     * and scores[count, lanes]: each updated weight times √D_j, or 0 if its channel never fires. */
+    void (*rehearse_run)(const PtqSteps *steps, PtqPanel *panel, PtqRun run, float *scores);
+
+    /* Like round_tile, but ŵ is 0 where kept[count, lanes] is; without grids the others are not
+     * rounded. */
+    void (*prune_run)(const PtqSteps *steps, PtqPanel *panel, PtqRun run, const float *kept);
+
     /* In the rest `values` is [count, lanes]. */
+
+    /* kept[count, lanes] = 0 for the `dropped` least magnitudes, the earlier of equals first;
+     * else 1. */
+    void (*drop_least)(const float *values, size_t count, size_t dropped, float *kept);
 
     /* Sets the least range that holds 0 and every value. */
     void (*find_range)(const float *values, size_t count, PtqLaneGrids *grids);
@@ -86,6 +106,8 @@ typedef struct {
     /* outside[lanes] = how many values lie outside the range. */
     void (*count_outside)(const float *values, size_t count, const PtqLaneGrids *grids,
                           int32_t *outside);
+
+    PtqTokenKernel token;
 } PtqKernel;
 
 extern const PtqKernel ptq_kernel_portable, ptq_kernel_avx2, ptq_kernel_avx512;

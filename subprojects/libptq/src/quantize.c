@@ -37,15 +37,14 @@ static bool allocate_result(PtqResult *result, const PtqWeights *weights, bool h
 static void keep_weights(const PtqWeights *weights, PtqResult *result) {
     if (result->values)
         memcpy(result->values, weights->values, weights->rows * weights->columns * sizeof(float));
-    result->low = result->typical_low = weights->low;
-    result->high = result->typical_high = weights->high;
 }
 
-static PtqStatus round_weights(PtqWeights *weights, PtqHessian *hessian, const PtqScheme *scheme,
-                               PtqCancel cancel, PtqResult *result) {
+static PtqStatus change_weights(PtqWeights *weights, PtqHessian *hessian, const PtqScheme *scheme,
+                                PtqCancel cancel, PtqResult *result) {
     const PtqTriangle *triangle = NULL;
     if (hessian) {
-        PtqTriangleKey key = {scheme->method == PTQ_GPTQ, scheme->order, scheme->damp};
+        PtqOrder order = ptq_scheme_prunes(scheme) ? PTQ_ORDER_NATURAL : scheme->order;
+        PtqTriangleKey key = {scheme->method == PTQ_GPTQ, order, scheme->damp};
         PtqStatus status =
             ptq_hessian_triangle(hessian, key, cancel, &triangle, &result->factor_seconds);
         if (status != PTQ_OK)
@@ -55,21 +54,24 @@ static PtqStatus round_weights(PtqWeights *weights, PtqHessian *hessian, const P
     }
     PtqTeam team = {.cancel = cancel};
     PtqGrids grids;
-    PtqStatus status = ptq_grids_begin(&grids, weights, hessian, scheme, &team, result);
+    bool rounds = ptq_scheme_rounds(scheme);
+    PtqStatus status =
+        rounds ? ptq_grids_begin(&grids, weights, hessian, scheme, &team, result) : PTQ_OK;
     if (status != PTQ_OK)
         return status;
     status = ptq_sweep(&(PtqSweep){
         .weights = weights,
         .hessian = hessian,
         .triangle = triangle,
-        .grids = &grids,
+        .grids = rounds ? &grids : NULL,
+        .prune = scheme->prune,
         .team = &team,
         .weight_errors = result->row_weight_error,
         .output_errors = result->row_output_error,
         .codes = result->codes,
         .values = result->values,
     });
-    if (status == PTQ_OK)
+    if (status == PTQ_OK && rounds)
         ptq_grids_finish(&grids);
     return status;
 }
@@ -87,11 +89,13 @@ PtqStatus ptq_quantize(PtqWeights *weights, PtqHessian *hessian, const PtqScheme
     bool rounds = ptq_scheme_rounds(scheme);
     result->weight_energy = weights->energy;
     result->damping = NAN;
+    result->low = result->typical_low = weights->low; /* until grids replace them */
+    result->high = result->typical_high = weights->high;
     PtqStatus status = PTQ_OK;
     if (!allocate_result(result, weights, hessian != NULL, rounds ? want : want & PTQ_WANT_VALUES))
         status = PTQ_NO_MEMORY;
-    else if (rounds)
-        status = round_weights(weights, hessian, scheme, cancel, result);
+    else if (ptq_scheme_changes_weights(scheme))
+        status = change_weights(weights, hessian, scheme, cancel, result);
     else
         keep_weights(weights, result);
     if (status != PTQ_OK)

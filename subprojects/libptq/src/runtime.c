@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernel.h"
+#include "integer_kernel.h"
 
 const char *ptq_status_text(PtqStatus status) {
     switch (status) {
@@ -29,6 +29,8 @@ const char *ptq_status_text(PtqStatus status) {
         return "the Hessian is not positive definite, even with the most damping";
     case PTQ_SCALE_TOO_LARGE:
         return "the weights are too large for a 16-bit scale";
+    case PTQ_INPUT_SCALE_TOO_LARGE:
+        return "the input activations are too large for a 16-bit scale";
     case PTQ_BAD_SHAPE:
         return "the matrix is empty, too large, or not as wide as its inputs";
     }
@@ -53,7 +55,7 @@ const PtqKernel *ptq_kernel(void) {
     /* These checks also ask whether the operating system saves the registers. */
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         usable[count++] = &ptq_kernel_avx2;
-        if (__builtin_cpu_supports("avx512f"))
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw"))
             usable[count++] = &ptq_kernel_avx512;
     }
 #endif
@@ -62,6 +64,21 @@ const PtqKernel *ptq_kernel(void) {
         if (strcmp(wanted, usable[i]->name) == 0)
             return usable[i];
     return usable[count - 1];
+}
+
+const PtqIntegerKernel *ptq_integer_kernel(void) {
+#if PTQ_SIMD
+    const PtqKernel *floats = ptq_kernel();
+    if (floats == &ptq_kernel_avx2)
+        return &ptq_integer_avx2;
+    if (floats == &ptq_kernel_avx512) {
+        const char *wanted = getenv("PTQLENS_KERNEL");
+        bool plain = wanted && strcmp(wanted, ptq_integer_avx512.name) == 0;
+        return !plain && __builtin_cpu_supports("avx512vnni") ? &ptq_integer_avx512vnni
+                                                              : &ptq_integer_avx512;
+    }
+#endif
+    return &ptq_integer_portable;
 }
 
 const char *ptq_kernel_name(void) {

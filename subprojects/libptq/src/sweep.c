@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "output_error.h"
+#include "prune.h"
 
 enum {
     TALL_BAND = 2 * PTQ_MAX_LANES,
@@ -19,20 +20,22 @@ typedef struct {
     PtqSteps steps;
     size_t groups;
     size_t band_rows;
+    size_t carried_floats; /* for each row */
     bool wants_codes;
 } Layout;
 
 typedef struct {
     size_t first_row, rows, panel_count;
     PtqPanel panels[MOST_PANELS];
-    float *carried; /* [panels, PTQ_BLOCK, lanes]: the sums for the current block */
+    float *carried; /* [panels, PTQ_BLOCK, lanes]: the sums for the current block; or pruning's
+                       scratch */
 } Band;
 
 /* Weights, errors, grids and carried sums are floats; codes are bytes. */
 static size_t band_bytes(const Layout *layout) {
     size_t columns = layout->steps.columns;
     return layout->band_rows *
-           ((2 * columns + 2 * layout->groups + PTQ_BLOCK) * sizeof(float) + columns);
+           ((2 * columns + 2 * layout->groups + layout->carried_floats) * sizeof(float) + columns);
 }
 
 /* Lays the band out in `memory` and fills in its weights and grids. */
@@ -45,7 +48,7 @@ static void load_band(const Layout *layout, Band *band, size_t first_row, char *
     band->carried = (float *)memory;
     uint8_t *codes =
         (uint8_t *)memory + band_bytes(layout) - layout->band_rows * layout->steps.columns;
-    float *next = band->carried + layout->band_rows * PTQ_BLOCK;
+    float *next = band->carried + layout->band_rows * layout->carried_floats;
     for (size_t p = 0; p < band->panel_count; p++) {
         float *weights = next, *errors = weights + panel_size, *grids = errors + panel_size;
         next = grids + 2 * layout->groups * lanes;
@@ -134,6 +137,18 @@ static void store_panel(const Layout *layout, const PtqPanel *panel, size_t firs
     }
 }
 
+/* Where pruning rounds nothing there are no codes, and Ŵ is W less the errors. */
+static void store_unrounded(const Layout *layout, const Band *band) {
+    size_t lanes = layout->kernel->lanes, columns = layout->steps.columns;
+    for (size_t row = 0; row < band->rows; row++) {
+        size_t start = (band->first_row + row) * columns;
+        const float *errors = band->panels[row / lanes].errors + row % lanes;
+        for (size_t j = 0; j < columns; j++)
+            layout->sweep->values[start + j] =
+                layout->sweep->weights->values[start + j] - errors[j * lanes];
+    }
+}
+
 static void store_band(const Layout *layout, const Band *band) {
     const PtqSweep *sweep = layout->sweep;
     size_t lanes = layout->kernel->lanes;
@@ -147,17 +162,26 @@ static void store_band(const Layout *layout, const Band *band) {
     for (size_t row = 0; layout->wants_codes && row < band->rows; row += lanes)
         store_panel(layout, &band->panels[row / lanes], band->first_row + row,
                     ptq_min(lanes, band->rows - row));
+    if (sweep->values && !sweep->grids)
+        store_unrounded(layout, band);
 }
 
 static void sweep_band(const Layout *layout, size_t first_row, char *memory) {
     Band band = {0};
     load_band(layout, &band, first_row, memory);
-    for (size_t first = 0; first < layout->steps.columns; first += PTQ_BLOCK) {
-        if (!ptq_team_goes_on(layout->sweep->team))
-            return;
-        sweep_block(layout, &band, first);
+    const PtqSweep *sweep = layout->sweep;
+    if (sweep->prune.mode == PTQ_PRUNE_NONE) {
+        for (size_t first = 0; first < layout->steps.columns && ptq_team_goes_on(sweep->team);
+             first += PTQ_BLOCK)
+            sweep_block(layout, &band, first);
+    } else {
+        PtqPruning pruning = {layout->kernel, &layout->steps, sweep->triangle, sweep->prune,
+                              sweep->team};
+        for (size_t p = 0; p < band.panel_count; p++)
+            ptq_prune_panel(&pruning, &band.panels[p], band.carried);
     }
-    store_band(layout, &band);
+    if (sweep->team->status == PTQ_OK)
+        store_band(layout, &band);
 }
 
 /* A tall band reads the triangle half as often. That pays once the triangle outgrows the cache,
@@ -195,6 +219,7 @@ PtqStatus ptq_sweep(const PtqSweep *sweep) {
         .kernel = sweep->grids ? sweep->grids->kernel : ptq_kernel(),
         .steps = {.columns = columns, .groups = groups},
         .band_rows = choose_band_rows(sweep, threads),
+        .carried_floats = sweep->prune.mode == PTQ_PRUNE_NONE ? PTQ_BLOCK : PTQ_PRUNE_SCRATCH,
     };
     if (sweep->grids) {
         for (size_t j = 0; j < columns; j++)

@@ -9,6 +9,7 @@ typedef struct {
     const PtqHessian *hessian;   /* NULL, with `triangle`, to leave out the output errors */
     const PtqTriangle *triangle; /* a factor makes the sweep GPTQ */
     PtqGrids *grids;             /* NULL makes Ŵ zero, so the errors measure W itself */
+    PtqPrune prune; /* needs the natural order; without grids, kept weights are not rounded */
     PtqTeam *team;
 
     /* Results, shaped as in PtqResult. `output_errors` goes with H; the others may be NULL. */

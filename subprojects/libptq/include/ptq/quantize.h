@@ -1,4 +1,4 @@
-/* Round-to-nearest and GPTQ. W is [rows, columns], row-major; H = XᵀX / tokens; Δ = Ŵ − W.
+/* Round-to-nearest, GPTQ and pruning. W is [rows, columns], row-major; H = XᵀX / tokens; Δ = Ŵ − W.
  * The objects here remember work between calls, so each serves one caller at a time. */
 #pragma once
 

@@ -15,6 +15,7 @@ typedef enum {
     PTQ_NOT_FACTORABLE,
     PTQ_SCALE_TOO_LARGE,
     PTQ_BAD_SHAPE,
+    PTQ_INPUT_SCALE_TOO_LARGE,
 } PtqStatus;
 
 /* A phrase for users, written to follow "LAYER: ". */

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #define KERNEL ptq_kernel_avx512
+#define INTEGER_KERNEL ptq_integer_avx512
 #define KERNEL_NAME "avx512"
 #define WIDTH 16
 #define VECTORS 4
@@ -10,4 +11,9 @@
 #define MINIMUM _mm512_min_ps
 #define MAXIMUM _mm512_max_ps
 
+#define TOKEN_CODE int16_t
+#define DOT_ADD(sums, tokens, weights)                                                             \
+    ((sums) + (Ints)_mm512_madd_epi16((__m512i)(tokens), (__m512i)(weights)))
+
+#include "kernels/integer_template.h"
 #include "kernels/template.h"

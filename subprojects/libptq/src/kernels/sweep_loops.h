@@ -3,8 +3,6 @@
 
 #include "kernels/vector.h"
 
-#define EACH_COLUMN(c) _Pragma("GCC unroll 6") for (size_t c = 0; (c) < PTQ_TILE; (c)++)
-
 enum { PREFETCH_BYTES = 2048 };
 
 static void accumulate(float *sums, const float *errors, const float *coefficients, size_t depth) {
@@ -51,13 +49,22 @@ static inline void add_product(double *sums, size_t v, Floats a, Floats b) {
     ((Doubles *)sums)[v] += WIDEN(a) * WIDEN(b);
 }
 
-static void round_tile(const PtqSteps *shared, PtqPanel *moving, size_t first, const float *carried,
-                       const float *corner) {
+/* All that earlier steps pass to step `c` of a run, whose own errors start at `errors`. */
+INLINE Floats carry_within(PtqRun run, const float *errors, size_t c, size_t v) {
+    Floats carry = load(run.carried + c * LANES, v);
+    for (size_t k = 0; k < c; k++)
+        carry =
+            MULTIPLY_ADD(load(errors + k * LANES, v), splat(run.corner[k * PTQ_TILE + c]), carry);
+    return carry;
+}
+
+/* `kept` is NULL unless the sweep prunes. */
+INLINE void settle_run(const PtqSteps *shared, PtqPanel *moving, PtqRun run, const float *kept) {
     const PtqSteps steps = *shared;
     PtqLaneSums *sums = &moving->sums;
-    float *errors = moving->errors + first * LANES;
-    for (size_t c = 0; c < PTQ_TILE && first + c < steps.columns; c++) {
-        size_t step = first + c, column = steps.order ? steps.order[step] : step;
+    float *errors = moving->errors + run.first * LANES;
+    for (size_t c = 0; c < PTQ_TILE && c < run.count; c++) {
+        size_t step = run.first + c, column = steps.order ? steps.order[step] : step;
         if (steps.order && step + PTQ_TILE < steps.columns) {
             EACH_VECTOR(v) {
                 __builtin_prefetch(moving->weights + steps.order[step + PTQ_TILE] * LANES +
@@ -65,18 +72,16 @@ static void round_tile(const PtqSteps *shared, PtqPanel *moving, size_t first, c
             }
         }
         EACH_VECTOR(v) {
-            Floats carry = splat(0);
-            if (steps.diagonal) {
-                carry = load(carried + c * LANES, v);
-                for (size_t k = 0; k < c; k++)
-                    carry = MULTIPLY_ADD(load(errors + k * LANES, v),
-                                         splat(corner[k * PTQ_TILE + c]), carry);
-            }
+            Floats carry = steps.diagonal ? carry_within(run, errors, c, v) : splat(0);
             Floats weight = load(moving->weights + column * LANES, v);
             Floats target = weight;
             if (steps.pivots)
                 target += carry;
-            Floats error = weight - settle(&steps, moving, column, v, target);
+            if (kept)
+                target = choose(load(kept + c * LANES, v) > 0, target, splat(0));
+            if (!kept || moving->grids)
+                target = settle(&steps, moving, column, v, target);
+            Floats error = weight - target;
             store(errors + c * LANES, v, error);
 
             add_product(sums->weight, v, error, error);
@@ -90,4 +95,11 @@ static void round_tile(const PtqSteps *shared, PtqPanel *moving, size_t first, c
                 add_product(sums->loss, v, error, own + 2 * carry);
         }
     }
+}
+
+static void round_tile(const PtqSteps *steps, PtqPanel *panel, size_t first, const float *carried,
+                       const float *corner) {
+    size_t left = steps->columns - first;
+    settle_run(steps, panel, (PtqRun){first, left < PTQ_TILE ? left : PTQ_TILE, carried, corner},
+               NULL);
 }

@@ -4,16 +4,22 @@
 #pragma once
 
 #include "kernels/grid_loops.h"
+#include "kernels/prune_loops.h"
 #include "kernels/sweep_loops.h"
+#include "kernels/token_loops.h"
 
 const PtqKernel KERNEL = {
     .name = KERNEL_NAME,
     .lanes = LANES,
     .accumulate = accumulate,
     .round_tile = round_tile,
+    .rehearse_run = rehearse_run,
+    .prune_run = prune_run,
+    .drop_least = drop_least,
     .find_range = find_range,
     .fit_grids = fit_grids,
     .grid_errors = grid_errors,
     .select_magnitudes = select_magnitudes,
     .count_outside = count_outside,
+    .token = {token_range, token_widen, token_outside, token_bin, token_round},
 };

@@ -16,6 +16,10 @@ typedef uint8_t Bytes __attribute__((vector_size(WIDTH), aligned(1), may_alias))
 
 /* Unrolled, so that arrays indexed by `v` live in registers. */
 #define EACH_VECTOR(v) _Pragma("GCC unroll 4") for (size_t v = 0; (v) < VECTORS; (v)++)
+#define EACH_COLUMN(c) _Pragma("GCC unroll 6") for (size_t c = 0; (c) < PTQ_TILE; (c)++)
+
+/* For code that must fold around its caller's constants. */
+#define INLINE static inline __attribute__((always_inline))
 
 /* Vector `v` of a column of lanes. */
 static inline Floats load(const float *lanes, size_t v) {
