@@ -44,12 +44,14 @@ dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 	Moments, histograms and outliers of the weights and the input.
 
 *try* _MODEL_ _LAYER_ *--scheme* _S_...
-	Quantize one layer under each scheme.
+	Quantize one layer under each scheme, and say in a line why it does as it
+	does. For an embedding table or the head, list the worst tokens.
 
 *eval* _MODEL_ [*--scheme* _S_ [*--layer* _GLOB_...] [*--except* _GLOB_...]]
 	Perplexity on held-out text, and KL and top-1 agreement against the
 	original. The scheme applies to the linear layers inside the blocks, unless
-	*--layer* names others.
+	*--layer* names others. Bits per weight average all of those layers, changed
+	or not, and any table that is in scope.
 
 *history list*, *history show* _ID_
 	The recorded runs; one run or result, with the hashes, seed and version that
@@ -68,7 +70,8 @@ An option shown with "..." may be repeated, or followed by several values.
 	text like that which the model will see gives better figures.
 
 *--tokens* _N_|*all*, *--eval-tokens* _N_|*all*
-	How much of each to use: 16384 and 8192. With less text, ptqlens uses what
+	How much of each to use: 16384 and 8192, rounded down to whole windows.
+	With less text, ptqlens uses what
 	there is and says so. It warns when a layer has fewer than twice as many
 	tokens as inputs.
 
@@ -78,6 +81,10 @@ An option shown with "..." may be repeated, or followed by several values.
 *--bos* *each*|*once*|*none*
 	Where the tokenizer adds a BOS token: start each window with it (the
 	default), only the text, or nothing.
+
+*--embeddings*
+	Take the embedding tables and the head into scope. A table that has no H
+	takes *rtn* in place of *gptq*, and no table is smoothed.
 
 *--seed* _N_
 	The seed of all sampling: 0.
@@ -103,7 +110,8 @@ A scheme is a list of words with commas, in any order and letter case:
 	Error-compensated rounding, round to nearest, or leave as stored.
 
 *w4*, *w2* ... *w8*, *w16*
-	Bits a weight. *w16* does not round.
+	Bits a weight. *w16* does not round, so weights keep their stored size; it
+	serves trials of activations or pruning alone.
 
 *row*, *tensor*, *column*, *g*_N_
 	One scale for each output channel, the tensor, each input channel, or each
@@ -123,6 +131,35 @@ A scheme is a list of words with commas, in any order and letter case:
 *damp=0.01*
 	GPTQ's damping, from 0 to 1, as a share of the mean of diag H. If H cannot
 	be factored it rises tenfold, up to 1; the value used is shown and stored.
+
+*a16*, *a4* ... *a8*
+	Bits of the layer's input; for a table, of the vectors looked up.
+
+*ascale=tensor*, *ascale=channel*, *ascale=token*
+	A static scale from calibration, for the tensor or each channel, or a dynamic
+	one for each token. With *row* or *tensor* weights, *tensor* and *token* run
+	in real integer arithmetic; other combinations are simulated in float.
+
+*aclip=none*, *aclip=p99.9*, *aclip=mse*, *aclip=kl*
+	A static range by least and greatest value, percentile, least squared error
+	or least KL divergence.
+
+*azero=on*, *azero=off*
+	Activations with or without a zero point.
+
+*bias=float*, *bias=int32*
+	Add the bias after dequantizing, or in the accumulator. *int32* needs integer
+	arithmetic with *ascale=tensor*.
+
+*smooth=0*, *smooth=0.5*
+	Move this share of each input channel's range into the weights. Layers that
+	share an input need the same value.
+
+*prune=0*, *prune=0.5*, *prune=2:4*
+	Remove a share of the weights, or two of every four: by saliency with the OBS
+	update under *gptq*, by magnitude under *rtn*. It implies *order=natural*.
+
+A combination that makes no sense is refused with its reason.
 
 # KEYS
 
@@ -146,11 +183,15 @@ warnings and hints. Later releases add keys and never take one away.
 *try*
 	*results*: a list of *id*, *run*, *layer*, *scheme*, *bits_per_weight*,
 	*bytes*, *weight_error*, *output_error*, *predicted_kl*, *measured_kl*,
-	*damping*, *seconds* (*factor*, *solve*)
+	*damping*, *seconds* (*factor*, *solve*), *diagnosis*. With activation words:
+	*from_weights* and *from_activations* (the parts of *output_error*),
+	*arithmetic* (integer or simulated), *headroom_bits* (negative after an
+	overflow). With smoothing: *fold* (a module, or none). For token tables and
+	the head: *worst_tokens*.
 
 *eval*
 	*run*, *tokens*, *perplexity*, *base_perplexity*, *kl*, *kl_stderr*,
-	*top1_agreement*, *bits_per_weight*, *layers*
+	*top1_agreement*, *bits_per_weight*, *headroom_bits*, *layers*
 
 *history list*
 	*runs*: a list of *id*, *time*, *kind*, *model*, *note*, *result_count*

@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import sqlite3
+import string
 import struct
 import subprocess
 import tempfile
@@ -96,6 +97,9 @@ class Workspace(unittest.TestCase):
         for word in words:
             self.assertIn(str(word), done.stderr)
 
+    def assert_close(self, actual, expected, share, what=None):
+        self.assertAlmostEqual(actual, expected, delta=abs(expected) * share, msg=what)
+
     def sql(self, statement, *values):
         with closing(sqlite3.connect(self.database)) as connection, connection:
             return connection.execute(statement, values).fetchall()
@@ -104,4 +108,13 @@ class Workspace(unittest.TestCase):
         folder = Path(shutil.copytree(DEMO, self.folder / name))
         config = folder / "config.json"
         config.write_text(json.dumps({**json.loads(config.read_text()), **settings}))
+        return folder
+
+    def family_with_tokenizer(self, family):
+        """A small random checkpoint, with a tokenizer that knows the letters and drops the rest."""
+        folder = Path(shutil.copytree(SOURCE / "tests" / "data" / "family" / family, self.folder / family))
+        tokenizer = json.loads((DEMO / "tokenizer.json").read_text())
+        tokenizer["added_tokens"] = []
+        tokenizer["model"].update(vocab={c: i for i, c in enumerate(string.ascii_letters)}, merges=[])
+        (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
         return folder

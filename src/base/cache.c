@@ -43,12 +43,17 @@ static bool map_blob(Blob *blob, int descriptor, size_t size, int protection) {
     return true;
 }
 
-void blob_close(Blob *blob) {
-    if (blob->data)
-        munmap(header_of(blob), sizeof(Header) + blob->size);
+static void discard_file(Blob *blob) {
     if (blob->unfinished)
         unlink(blob->unfinished);
     free(blob->unfinished);
+    blob->unfinished = NULL;
+}
+
+void blob_close(Blob *blob) {
+    if (blob->data)
+        munmap(header_of(blob), sizeof(Header) + blob->size);
+    discard_file(blob);
     *blob = (Blob){0};
 }
 
@@ -116,6 +121,13 @@ bool shelf_create(const Shelf *shelf, size_t size, Blob *blob, Error *error) {
     unlink(path.text);
     blob_close(blob);
     return false;
+}
+
+bool shelf_scratch(const Shelf *shelf, size_t size, Blob *blob, Error *error) {
+    if (!shelf_create(shelf, size, blob, error))
+        return false;
+    discard_file(blob);
+    return true;
 }
 
 bool shelf_keep(const Shelf *shelf, const char *name, Blob *blob, Error *error) {

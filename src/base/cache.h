@@ -33,6 +33,8 @@ bool shelf_get(const Shelf *shelf, const char *name, size_t size, Blob *blob);
 bool shelf_create(const Shelf *shelf, size_t size, Blob *blob, Error *error);
 bool shelf_keep(const Shelf *shelf, const char *name, Blob *blob, Error *error);
 bool shelf_put(const Shelf *shelf, const char *name, const void *bytes, size_t size, Error *error);
+/* Like shelf_create, for a blob that will not be kept: not even a crash leaves it behind. */
+bool shelf_scratch(const Shelf *shelf, size_t size, Blob *blob, Error *error);
 void blob_close(Blob *blob);
 
 typedef struct {

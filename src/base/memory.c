@@ -28,6 +28,11 @@ float *memory_floats(size_t rows, size_t columns, Error *error) {
     return block;
 }
 
+float *memory_copy_floats(const float *values, size_t count, Error *error) {
+    float *copy = memory_floats(count, 1, error);
+    return copy ? memcpy(copy, values, count * sizeof *copy) : NULL;
+}
+
 bool memory_reserve(void *array, size_t *capacity, size_t needed, size_t size, Error *error) {
     if (needed <= *capacity)
         return true;

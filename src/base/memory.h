@@ -13,6 +13,9 @@ void *memory_new(size_t count, size_t size, Error *error);
 /* [rows, columns], aligned to a cache line and not initialised. */
 float *memory_floats(size_t rows, size_t columns, Error *error);
 
+/* A copy of `count` floats. */
+float *memory_copy_floats(const float *values, size_t count, Error *error);
+
 /* Makes room for `needed` items. `array` is the address of the array's pointer, which stays valid
  * on failure. */
 bool memory_reserve(void *array, size_t *capacity, size_t needed, size_t size, Error *error);

@@ -1,6 +1,7 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "report/columns.h"
+#include "report/explain.h"
 #include "store/history.h"
 
 bool command_history_list(const Arguments *arguments, Console *console, Error *error) {
@@ -37,6 +38,7 @@ static void print_entry(const json_t *entry) {
     }
     if (json_array_size(results) > 0)
         table_write_text(stdout, result_columns, results);
+    explain_results(stdout, results);
 }
 
 bool command_history_show(const Arguments *arguments, Console *console, Error *error) {

@@ -1,7 +1,11 @@
+#include <stdlib.h>
+
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "report/columns.h"
+#include "report/explain.h"
+#include "study/inspect.h"
 
 static bool read_schemes(const Job *job, size_t layer, PtqScheme *schemes, Error *error) {
     const WordList *words = &job->arguments->schemes;
@@ -13,6 +17,26 @@ static bool read_schemes(const Job *job, size_t layer, PtqScheme *schemes, Error
             return error_set(error, "%s: %s", job->model->layers[layer].name, problem);
     }
     return true;
+}
+
+static bool add_worst_tokens(Job *job, size_t layer, const PtqScheme *scheme, json_t *result,
+                             Error *error) {
+    enum { LISTED = 10 };
+    LayerRole role = job->model->layers[layer].role;
+    if (role != ROLE_TOKENS && role != ROLE_HEAD)
+        return true;
+    ErrorDetail *detail = study_error_detail(job->study, layer, scheme, job->progress, error);
+    bool ok = detail && json_put(result, "worst_tokens", json_array(), error);
+    for (size_t i = 0; ok && i < LISTED && i < detail->worst_count && detail->worst[i].share > 0;
+         i++) {
+        const WorstRow *worst = &detail->worst[i];
+        ok = json_push(json_object_get(result, "worst_tokens"),
+                       json_pack("{sI so sf}", "id", (json_int_t)worst->row, "text",
+                                 json_text(worst->text), "share", worst->share),
+                       error);
+    }
+    free(detail);
+    return ok;
 }
 
 static bool try_schemes(Job *job, Error *error) {
@@ -30,7 +54,9 @@ static bool try_schemes(Job *job, Error *error) {
         Trial trial;
         if (!progress_step(job->progress, "quantizing", i, count, error) ||
             !study_try(job->study, layer, &schemes[i], &trial, job->progress, error) ||
-            !json_push(rows, result_json(&trial.result), error))
+            !study_diagnose(job->study, layer, &trial, NULL, job->progress, error) ||
+            !json_push(rows, result_json(&trial.result), error) ||
+            !add_worst_tokens(job, layer, &schemes[i], json_array_get(rows, i), error))
             return false;
         if (trial.result.damping > schemes[i].damp * 1.001)
             progress_notice(job->progress, "%s: H could not be factored until damping rose to %g",
@@ -40,6 +66,7 @@ static bool try_schemes(Job *job, Error *error) {
         job_print_heading(job);
         putchar('\n');
         table_write_text(stdout, result_columns, rows);
+        explain_results(stdout, rows);
     }
     return true;
 }

@@ -1,7 +1,7 @@
 #include "build_config.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "ptq/runtime.h"
+#include "ptq/integer.h"
 
 static void print_options(const Command *command, bool shared) {
     for (const Option *option = options; option->name; option++) {
@@ -43,10 +43,17 @@ void print_help(const Command *commands, const Command *command) {
          "  clip=none  clip=0.9  clip=p99.9  clip=mse  clip=act\n"
          "  order=act  order=natural\n"
          "  damp=0.01\n"
+         "  a16  a4 ... a8\n"
+         "  ascale=tensor  ascale=channel  ascale=token\n"
+         "  aclip=none  aclip=p99.9  aclip=mse  aclip=kl\n"
+         "  azero=on  azero=off\n"
+         "  bias=float  bias=int32\n"
+         "  smooth=0  smooth=0.5\n"
+         "  prune=0  prune=0.5  prune=2:4\n"
          "\nExit status: 0 done, 1 bad input or a failed job, 2 wrong usage. See ptqlens(1).");
 }
 
 void print_version(void) {
-    printf("ptqlens %s\nkernels: %s\nBLAS: %s\n", PTQLENS_VERSION, ptq_kernel_name(),
-           ptq_blas_name());
+    printf("ptqlens %s\nkernels: %s, integer %s\nBLAS: %s\n", PTQLENS_VERSION, ptq_kernel_name(),
+           ptq_integer_kernel_name(), ptq_blas_name());
 }

@@ -1,6 +1,7 @@
 #include "cli/job.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/json.h"
 #include "base/memory.h"
@@ -42,10 +43,12 @@ bool job_note_calibration(Job *job, size_t widest, Error *error) {
         !(study_calibration_text(job->study, &text, job->progress, error) &&
           note_text(job, &text, "calibration", "calibrating", "--calib", error)))
         return false;
+    if (!model_can_run(job->model) && job->arguments->study.calibration.count)
+        progress_notice(job->progress, "--calib is not used: a layer file brings its own inputs");
     if (model_has_input(job->model, widest) && text.tokens < 2 * layer->columns)
         progress_notice(job->progress,
                         "%s has %zu inputs and only %zu calibration tokens; with fewer than twice "
-                        "as many tokens as inputs, GPTQ overfits and its error reads too low",
+                        "as many tokens as inputs, calibration overfits and errors read too low",
                         layer->name, layer->columns, text.tokens);
     return true;
 }
@@ -101,9 +104,11 @@ bool *job_select_layers(const Job *job, Error *error) {
     if (!flags)
         return NULL;
     for (size_t i = 0; arguments->layers.count == 0 && i < model->layer_count; i++)
-        flags[i] = model->layers[i].role == ROLE_BLOCK || model->layers[i].role == ROLE_LOOSE;
+        flags[i] = model->layers[i].role == ROLE_BLOCK || model->layers[i].role == ROLE_LOOSE ||
+                   arguments->study.embeddings;
     if (mark(model, &arguments->layers, flags, true, error) &&
-        mark(model, &arguments->exceptions, flags, false, error))
+        mark(model, &arguments->exceptions, flags, false, error) &&
+        (memchr(flags, true, model->layer_count) || error_set(error, "--except leaves no layer")))
         return flags;
     free(flags);
     return NULL;

@@ -26,6 +26,7 @@ const Option options[] = {
     {"--seq-len", "N", TAKES_COUNT, FIELD(study.seq_len), 2, SEQ_LEN_LIMIT, true, "tokens a window (512, or the model's context)"},
     {"--bos", "each|once|none", TAKES_BOS, FIELD(study.bos), 0, 0, true, "where the tokenizer's BOS token goes (each)"},
     {"--seed", "N", TAKES_COUNT, FIELD(study.seed), 0, UINT32_MAX, true, "seed of all sampling (0)"},
+    {"--embeddings", "", TAKES_NOTHING, FIELD(study.embeddings), 0, 0, true, "take in the embedding tables and the head"},
     {"--threads", "N", TAKES_COUNT, FIELD(study.threads), 1, THREAD_LIMIT, true, "threads (every core)"},
     {"--db", "FILE", TAKES_WORD, FIELD(study.database), 0, 0, true, "history (~/.local/share/ptqlens/history.db)"},
     {"--cache", "DIR", TAKES_WORD, FIELD(study.cache), 0, 0, true, "cache (~/.cache/ptqlens)"},

@@ -207,10 +207,46 @@ Input *calibration_input(Calibration *calibration, size_t layer, const Progress 
     return calibration->recent;
 }
 
+static bool compute_activations(const Stream *stream, const Layer *layer, float *x,
+                                const Progress *progress, Error *error) {
+    if (layer->input) {
+        tensor_widen(layer->input, 0, layer->input->elements, x);
+        return true;
+    }
+    Cursor cursor = {.stream = stream};
+    Stage *stage = NULL;
+    bool ok = cursor_seek(&cursor, layer->stage, progress, error) &&
+              (stage = stage_new(stream->model, layer->stage, stream->windows->length, error)) &&
+              stream_run(stream, stage, cursor.hidden.data, layer->value, x, NULL, progress, error);
+    stage_free(stage);
+    cursor_close(&cursor);
+    return ok;
+}
+
+const float *calibration_activations(Calibration *calibration, size_t layer, Input *input,
+                                     const Progress *progress, Error *error) {
+    if (input->activations.data)
+        return input->activations.data;
+    const Stream *stream = &calibration->stream;
+    size_t size = calibration_tokens(calibration, layer) * input->columns * sizeof(float);
+    Blob blob;
+    if (!shelf_scratch(&stream->shelf, size, &blob, error))
+        return NULL;
+    bool ok =
+        compute_activations(stream, &stream->model->layers[layer], blob.data, progress, error);
+    /* A call from within a progress report may have finished first. */
+    if (ok && !input->activations.data)
+        input->activations = blob;
+    else
+        blob_close(&blob);
+    return ok ? input->activations.data : NULL;
+}
+
 void input_release(Input *input) {
     if (!input || --input->references > 0)
         return;
     ptq_hessian_free(input->hessian);
+    blob_close(&input->activations);
     blob_close(&input->blob);
     free(input);
 }

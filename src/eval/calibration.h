@@ -13,6 +13,7 @@ typedef struct {
     size_t columns;
     const float *h;              /* [columns, columns] = XᵀX / tokens */
     const Profile *first, *rest; /* each window's first token, and all the others */
+    Blob activations;            /* X [tokens, columns], made on first use and never cached */
     PtqHessian *hessian;         /* made on first use */
 } Input;
 
@@ -35,6 +36,11 @@ bool calibration_prepare(Calibration *calibration, size_t layer, const Progress 
 Input *calibration_input(Calibration *calibration, size_t layer, const Progress *progress,
                          Error *error);
 void input_release(Input *input);
+
+/* The layer's X, which lives as long as its input. It is computed again from the cached input of
+ * the stage. */
+const float *calibration_activations(Calibration *calibration, size_t layer, Input *input,
+                                     const Progress *progress, Error *error);
 
 /* Both parts as one profile; the caller frees it. */
 Profile *input_profile(const Input *input, Error *error);

@@ -8,6 +8,7 @@ typedef struct {
     double perplexity, base_perplexity;
     double kl, kl_stderr; /* the error is across windows; NaN for a single one */
     double top1_agreement;
+    double headroom_bits; /* the least among the integer layers; NaN if there are none */
 } Evaluation;
 
 /* `schemes` has one for each layer. Work starts at the first stage that they change. */

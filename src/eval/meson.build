@@ -1,2 +1,2 @@
-sources += files('calibration.c', 'evaluate.c', 'logits.c', 'quantized.c', 'stream.c', 'subject.c',
-                 'windows.c')
+sources += files('calibration.c', 'changes.c', 'evaluate.c', 'logits.c', 'measure.c', 'quantized.c',
+                 'smoothing.c', 'stream.c', 'subject.c', 'windows.c')

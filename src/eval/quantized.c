@@ -1,69 +1,133 @@
 #include "eval/quantized.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 
 static bool forward(const Substitute *self, const float *x, size_t tokens, float *y,
                     const Progress *progress, Error *error) {
-    const QuantizedLayer *layer = (const QuantizedLayer *)self;
-    Linear linear = {layer->result.values, layer->bias, layer->rows, layer->columns};
-    return linear_forward(linear, x, tokens, y, progress, error);
-}
+    const QuantizedLayer *quantized = (const QuantizedLayer *)self;
+    const Layer *layer = quantized->layer;
+    if (quantized->integer)
+        return layer_check(layer,
+                           ptq_integer_forward(quantized->integer, x, tokens, quantized->divisors,
+                                               y, cancel_of(progress)),
+                           error) &&
+               progress_poll(progress, error);
 
-QuantizedLayer *quantized_layer_new(Calibration *calibration, size_t index, const PtqScheme *scheme,
-                                    const Progress *progress, Error *error) {
-    QuantizedLayer *layer = memory_new(1, sizeof *layer, error);
-    Subject *subject = layer ? subject_open(calibration->stream.model, index, error) : NULL;
-    if (subject &&
-        (!ptq_scheme_needs_hessian(scheme) ||
-         subject_calibrate(subject, calibration, progress, error)) &&
-        subject_quantize(subject, scheme, PTQ_WANT_VALUES, &layer->result, progress, error)) {
-        layer->substitute.forward = forward;
-        layer->rows = subject->layer->rows;
-        layer->columns = subject->layer->columns;
-        layer->bias = subject->bias;
-        subject->bias = NULL;
-    } else {
-        free(layer);
-        layer = NULL;
-    }
-    subject_free(subject);
-    return layer;
-}
-
-void quantized_layer_free(QuantizedLayer *layer) {
-    if (!layer)
-        return;
-    ptq_result_free(&layer->result);
-    free(layer->bias);
-    free(layer);
-}
-
-bool quantized_stage_open(QuantizedStage *quantized, Calibration *calibration, size_t stage,
-                          size_t length, const PtqScheme *schemes, const Progress *progress,
-                          Error *error) {
-    const Model *model = calibration->stream.model;
-    const Program *program = &model->stages[stage];
-    *quantized = (QuantizedStage){0};
-    for (size_t i = 0; i < program->count; i++) {
-        size_t layer = program->steps[i].layer;
-        if (program->steps[i].operation == OP_LINEAR && schemes[layer].method != PTQ_KEEP &&
-            !(quantized->layers[i] =
-                  quantized_layer_new(calibration, layer, &schemes[layer], progress, error)))
-            return false;
-    }
-    if (!(quantized->stage = stage_new(model, stage, length, error)))
+    Linear linear = {quantized->result.values, quantized->bias, layer->rows, layer->columns};
+    /* A tied table's activation words act on its look-ups, not on the head's input. */
+    bool rounds = ptq_scheme_rounds_activations(&quantized->scheme) && !layer_is_table(layer);
+    if (!rounds && !quantized->divisors)
+        return linear_forward(linear, x, tokens, y, progress, error);
+    float *changed = memory_floats(tokens, layer->columns, error);
+    if (!changed)
         return false;
-    for (size_t i = 0; i < program->count; i++)
-        if (quantized->layers[i])
-            quantized->stage->substitutes[i] = &quantized->layers[i]->substitute;
-    return true;
+    if (rounds)
+        ptq_activation_round(&quantized->grid, x, tokens, quantized->divisors, changed);
+    else
+        for (size_t t = 0; t < tokens; t++)
+            for (size_t c = 0; c < layer->columns; c++)
+                changed[t * layer->columns + c] =
+                    x[t * layer->columns + c] / quantized->divisors[c];
+    bool ok = linear_forward(linear, changed, tokens, y, progress, error);
+    free(changed);
+    return ok;
 }
 
-void quantized_stage_close(QuantizedStage *quantized) {
-    stage_free(quantized->stage);
-    for (size_t i = 0; i < PROGRAM_MAX_STEPS; i++)
-        quantized_layer_free(quantized->layers[i]);
-    *quantized = (QuantizedStage){0};
+void quantized_look_up(const QuantizedLayer *table, size_t row, float *out) {
+    size_t width = table->layer->columns;
+    const float *vector = table->result.values + row * width;
+    if (ptq_scheme_rounds_activations(&table->scheme))
+        ptq_activation_round(&table->grid, vector, 1, NULL, out);
+    else
+        memcpy(out, vector, width * sizeof *out);
+}
+
+/* Two rows: each channel's least and greatest value. */
+static float *channel_ranges(const Input *input, Error *error) {
+    float *ranges = memory_floats(2, input->columns, error);
+    for (size_t c = 0; ranges && c < input->columns; c++) {
+        const Channel *first = &input->first->channels[c], *rest = &input->rest->channels[c];
+        ranges[c] = fminf(first->low, rest->low);
+        ranges[input->columns + c] = fmaxf(first->high, rest->high);
+    }
+    return ranges;
+}
+
+static bool calibrate_grid(QuantizedLayer *quantized, Subject *subject, const Progress *progress,
+                           Error *error) {
+    const Layer *layer = subject->layer;
+    float *owned = NULL;
+    const float *x;
+    size_t rows;
+    if (quantized->scheme.activation_clip.mode == PTQ_CLIP_NONE && !layer_is_table(layer)) {
+        x = owned = channel_ranges(subject->input, error);
+        rows = 2;
+    } else {
+        x = subject_activations(subject, &owned, progress, error);
+        rows = calibration_tokens(subject->calibration, subject->index);
+    }
+    bool ok = x && layer_check(layer,
+                               ptq_activation_grid(&quantized->grid, &quantized->scheme, x, rows,
+                                                   layer->columns, subject->divisors,
+                                                   layer_scale_type(layer), cancel_of(progress)),
+                               error);
+    free(owned);
+    return ok;
+}
+
+static bool fill(QuantizedLayer *quantized, Subject *subject, unsigned want,
+                 const Progress *progress, Error *error) {
+    const Layer *layer = subject->layer;
+    const PtqScheme *scheme = &quantized->scheme;
+    bool is_integer = ptq_scheme_is_integer(scheme) && !layer_is_table(layer);
+    PtqResult *result = &quantized->result;
+    if (!layer_check(layer,
+                     ptq_quantize(subject->weights, subject->hessian, scheme,
+                                  want | (is_integer ? PTQ_WANT_CODES : 0), cancel_of(progress),
+                                  result),
+                     error))
+        return false;
+    if ((subject->bias &&
+         !(quantized->bias = memory_copy_floats(subject->bias, layer->rows, error))) ||
+        (subject->divisors &&
+         !(quantized->divisors = memory_copy_floats(subject->divisors, layer->columns, error))))
+        return false;
+    if (!ptq_scheme_rounds_activations(scheme))
+        return true;
+    return calibrate_grid(quantized, subject, progress, error) &&
+           (!is_integer ||
+            layer_check(layer,
+                        ptq_integer_new(&quantized->integer, scheme, result, layer->rows,
+                                        &quantized->grid, quantized->bias),
+                        error));
+}
+
+QuantizedLayer *quantized_layer_new(Subject *subject, const PtqScheme *scheme, unsigned want,
+                                    const Progress *progress, Error *error) {
+    QuantizedLayer *quantized = memory_new(1, sizeof *quantized, error);
+    if (!quantized)
+        return NULL;
+    *quantized = (QuantizedLayer){.substitute = {forward},
+                                  .index = subject->index,
+                                  .layer = subject->layer,
+                                  .scheme = *scheme};
+    if (fill(quantized, subject, want, progress, error))
+        return quantized;
+    quantized_layer_free(quantized);
+    return NULL;
+}
+
+void quantized_layer_free(QuantizedLayer *quantized) {
+    if (!quantized)
+        return;
+    ptq_integer_free(quantized->integer);
+    ptq_activation_grid_free(&quantized->grid);
+    ptq_result_free(&quantized->result);
+    free(quantized->bias);
+    free(quantized->divisors);
+    free(quantized);
 }

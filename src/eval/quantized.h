@@ -1,27 +1,26 @@
-/* Quantized layers that stand in for the originals in a forward pass. */
+/* A layer under one scheme, able to stand in for the original in a forward pass. */
 #pragma once
 
 #include "eval/subject.h"
+#include "ptq/integer.h"
 
 typedef struct {
     Substitute substitute; /* first, so that one pointer serves as both */
+    size_t index;
+    const Layer *layer;
+    PtqScheme scheme;
     PtqResult result;
     float *bias;
-    size_t rows, columns;
+    float *divisors;          /* of the input; NULL without smoothing, or once it is folded */
+    PtqActivationGrid grid;   /* with activation words */
+    PtqIntegerLayer *integer; /* where the scales factor out */
 } QuantizedLayer;
 
-/* Calibrates the layer only if the scheme needs that. */
-QuantizedLayer *quantized_layer_new(Calibration *calibration, size_t layer, const PtqScheme *scheme,
+/* `want` is PTQ_WANT_ flags; a forward pass needs the values. The subject must be calibrated if
+ * the scheme needs that, and rescaled if it smooths. */
+QuantizedLayer *quantized_layer_new(Subject *subject, const PtqScheme *scheme, unsigned want,
                                     const Progress *progress, Error *error);
-void quantized_layer_free(QuantizedLayer *layer);
+void quantized_layer_free(QuantizedLayer *quantized);
 
-typedef struct {
-    Stage *stage;
-    QuantizedLayer *layers[PROGRAM_MAX_STEPS];
-} QuantizedStage;
-
-/* `schemes` has one for each layer of the model. Close it even after a failure. */
-bool quantized_stage_open(QuantizedStage *quantized, Calibration *calibration, size_t stage,
-                          size_t length, const PtqScheme *schemes, const Progress *progress,
-                          Error *error);
-void quantized_stage_close(QuantizedStage *quantized);
+/* The vector that a quantized table gives for one row: out[columns]. */
+void quantized_look_up(const QuantizedLayer *table, size_t row, float *out);

@@ -3,32 +3,55 @@
 
 #include "eval/calibration.h"
 
-typedef struct {
+typedef struct Subject Subject;
+struct Subject {
     size_t index;
     const Layer *layer;
     float *values; /* [rows, columns] */
     float *bias;   /* may be NULL */
     PtqWeights *weights;
-    Input *input;         /* NULL until calibrated */
+
+    /* These are NULL until the subject is calibrated, and where the layer has none. */
+    Calibration *calibration;
+    Input *input;
+    PtqHessian *hessian;
+    float *frequencies; /* [rows] of a table; they sum to 1 */
+
+    /* A rescaled subject has W·diag(divisors), and an H of its own for X / divisors. */
+    Subject *original; /* itself, unless it is rescaled */
+    float *divisors, *h;
+
+    /* Kept between measurements. */
     double output_energy; /* ‖Y − bias‖² a token; NaN until it is asked for */
-} Subject;
+    float *outputs;       /* Y [tokens, rows], if it is small enough */
+};
 
 Subject *subject_open(const Model *model, size_t layer, Error *error);
 void subject_free(Subject *subject);
 
-/* Attaches the layer's input, if it has one. */
+/* Attaches the layer's input and, for a table, how often each row is looked up. */
 bool subject_calibrate(Subject *subject, Calibration *calibration, const Progress *progress,
                        Error *error);
 
-/* `want` is PTQ_WANT_ flags. The caller frees the result. */
-bool subject_quantize(Subject *subject, const PtqScheme *scheme, unsigned want, PtqResult *result,
-                      const Progress *progress, Error *error);
+/* A copy with each input channel, and each output channel, divided; either may be NULL. The
+ * original must outlive it. */
+Subject *subject_rescale(Subject *original, const float *input_divisors,
+                         const float *output_divisors, Error *error);
 
-/* Fills output_energy; needs an input. */
-bool subject_measure_output(Subject *subject, const Progress *progress, Error *error);
+/* What the activation words act on, not yet divided: [tokens, columns] of the layer's input or,
+ * for a table, of the vectors looked up. *owned is the caller's to free. */
+const float *subject_activations(Subject *subject, float **owned, const Progress *progress,
+                                 Error *error);
+
+/* Turns libptq's status into an error that names the layer. */
+bool layer_check(const Layer *layer, PtqStatus status, Error *error);
+PtqCancel cancel_of(const Progress *progress);
 
 /* The type in which a layer's scales are stored. */
 PtqScaleType layer_scale_type(const Layer *layer);
 
 /* Its size under a scheme, in bits, without the bias. */
 double layer_bits(const Layer *layer, const PtqScheme *scheme);
+
+/* Whether the scheme cannot be applied without running the calibration text. */
+bool scheme_needs_calibration(const PtqScheme *scheme);

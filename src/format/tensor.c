@@ -103,3 +103,37 @@ float *tensor_load(const Tensor *tensor, bool transpose, Error *error) {
     free(values);
     return NULL;
 }
+
+static uint16_t narrow_bf16(float value) {
+    uint32_t bits = float_to_bits(value);
+    return (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+static uint16_t narrow_f16(float value) {
+    uint32_t sign = float_to_bits(value) >> 16 & 0x8000, bits = float_to_bits(fabsf(value));
+    if (fabsf(value) < 0x1p-14f)
+        return (uint16_t)(sign | (uint32_t)rintf(fabsf(value) * 0x1p24f));
+    uint32_t magnitude = (bits - (112u << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
+    return (uint16_t)(sign | (magnitude < 0x7C00 ? magnitude : 0x7C00));
+}
+
+void floats_narrow(const float *values, size_t count, Dtype dtype, void *out) {
+    if (dtype == DTYPE_F32) {
+        memcpy(out, values, count * sizeof *values);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint16_t half = dtype == DTYPE_BF16 ? narrow_bf16(values[i]) : narrow_f16(values[i]);
+        memcpy((unsigned char *)out + 2 * i, &half, sizeof half);
+    }
+}
+
+void floats_round(float *values, size_t count, Dtype dtype) {
+    unsigned char stored[4096];
+    size_t most = sizeof stored / sizeof *values;
+    for (size_t first = 0; first < count; first += most) {
+        size_t part = size_min(most, count - first);
+        floats_narrow(values + first, part, dtype, stored);
+        tensor_widen(&(Tensor){.dtype = dtype, .data = stored}, 0, part, values + first);
+    }
+}

@@ -18,3 +18,9 @@ float *tensor_load(const Tensor *tensor, bool transpose, Error *error);
 
 /* The index of the first NaN or infinity, or `count`. */
 size_t floats_find_not_finite(const float *values, size_t count);
+
+/* Stores values as F32, F16 or BF16, rounding to nearest even. `out` may be unaligned. */
+void floats_narrow(const float *values, size_t count, Dtype dtype, void *out);
+
+/* Rounds values in place to what that type can hold. */
+void floats_round(float *values, size_t count, Dtype dtype);

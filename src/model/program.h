@@ -34,6 +34,12 @@ typedef struct {
     Step steps[PROGRAM_MAX_STEPS];
 } Program;
 
+static inline size_t step_arity(const Step *step) {
+    return step->operation == OP_ATTENTION                               ? 3
+           : step->operation == OP_MULTIPLY || step->operation == OP_ADD ? 2
+                                                                         : 1;
+}
+
 static inline size_t program_width(const Program *program, size_t value) {
     return value == 0 ? program->input_width : program->steps[value - 1].width;
 }

@@ -55,6 +55,12 @@ void stage_free(Stage *stage) {
     free(stage);
 }
 
+void stage_substitute(Stage *stage, size_t step, const Substitute *substitute) {
+    stage->substitutes[step] = substitute;
+    free(stage->weights[step]);
+    stage->weights[step] = NULL;
+}
+
 static void forward_token(const Stage *stage, size_t index, size_t token) {
     const Architecture *a = &stage->model->architecture;
     const Step *step = &stage->program->steps[index];

@@ -19,14 +19,17 @@ typedef struct {
     size_t length, batch; /* tokens a window; the most windows at once */
     size_t windows;       /* in the batch that ran last */
     float *weights[PROGRAM_MAX_STEPS], *biases[PROGRAM_MAX_STEPS];
-    const Substitute *substitutes[PROGRAM_MAX_STEPS]; /* by step; the caller sets them */
-    const float *values[PROGRAM_MAX_STEPS + 1];       /* [windows · length, width] after a run */
+    const Substitute *substitutes[PROGRAM_MAX_STEPS];
+    const float *values[PROGRAM_MAX_STEPS + 1]; /* [windows · length, width] after a run */
     float *buffers[PROGRAM_MAX_STEPS];
     float *angles;
 } Stage;
 
 Stage *stage_new(const Model *model, size_t index, size_t length, Error *error);
 void stage_free(Stage *stage);
+
+/* Replaces a linear step's product, and lets go of its own weights. */
+void stage_substitute(Stage *stage, size_t step, const Substitute *substitute);
 
 /* Computes values 1 to `last` from x[windows · length, width], for at most `batch` windows. NaN or
  * infinity in the last value is an error that names the module where it began. */

@@ -18,6 +18,12 @@ const Column result_columns[] = {
     {"bytes", NULL, CELL_BYTES},
     {"weight_error", "weight SQNR", CELL_SQNR},
     {"output_error", "output SQNR", CELL_SQNR},
+    {"from_weights", NULL, CELL_SQNR},
+    {"from_activations", NULL, CELL_SQNR},
+    {"arithmetic", NULL, CELL_TEXT},
+    {"headroom_bits", NULL, CELL_FIXED},
+    {"fold", NULL, CELL_TEXT},
+    {"diagnosis", NULL, CELL_TEXT},
     {"predicted_kl", "predicted KL", CELL_FIGURE},
     {"measured_kl", "measured KL", CELL_FIGURE},
     {"damping", "damping", CELL_FIGURE},
@@ -35,6 +41,7 @@ const Column evaluation_columns[] = {
     {"kl", "KL (nats)", CELL_FIGURE},
     {"kl_stderr", "its standard error", CELL_FIGURE},
     {"top1_agreement", "top-1 agreement", CELL_PERCENT},
+    {"headroom_bits", "INT32 headroom (bits)", CELL_FIXED},
     {0},
 };
 

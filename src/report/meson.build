@@ -1,1 +1,1 @@
-sources += files('columns.c', 'profile_report.c', 'table.c')
+sources += files('columns.c', 'explain.c', 'profile_report.c', 'table.c')

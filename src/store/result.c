@@ -15,10 +15,19 @@ static const struct {
     const char *name;
     size_t offset;
 } figures[] = {
-    FIGURE(bits_per_weight), FIGURE(bytes),          FIGURE(weight_error),
-    FIGURE(output_error),    FIGURE(predicted_kl),   FIGURE(measured_kl),
-    FIGURE(damping),         FIGURE(factor_seconds), FIGURE(solve_seconds),
+    FIGURE(bits_per_weight), FIGURE(bytes),       FIGURE(weight_error),   FIGURE(output_error),
+    FIGURE(predicted_kl),    FIGURE(measured_kl), FIGURE(from_weights),   FIGURE(from_activations),
+    FIGURE(headroom_bits),   FIGURE(damping),     FIGURE(factor_seconds), FIGURE(solve_seconds),
 };
+
+#define TEXT(field)                                                                                \
+    { #field, offsetof(Result, field), sizeof((Result *)0)->field }
+
+/* An empty one is null. */
+static const struct {
+    const char *name;
+    size_t offset, capacity;
+} texts[] = {TEXT(layer), TEXT(scheme), TEXT(arithmetic), TEXT(fold), TEXT(diagnosis)};
 
 static double *figure_in(const Result *result, size_t index) {
     return (double *)((const char *)result + figures[index].offset);
@@ -35,8 +44,9 @@ double result_sqnr(double relative_error) {
 Result result_from_row(const json_t *row) {
     Result result = {.id = json_integer_value(json_object_get(row, "id")),
                      .run = json_integer_value(json_object_get(row, "run"))};
-    text_format(result.layer, sizeof result.layer, "%s", json_text_or(row, "layer", ""));
-    text_format(result.scheme, sizeof result.scheme, "%s", json_text_or(row, "scheme", ""));
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        text_format((char *)&result + texts[i].offset, texts[i].capacity, "%s",
+                    json_text_or(row, texts[i].name, ""));
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
         const json_t *value = json_object_get(row, figures[i].name);
         *figure_in(&result, i) = json_is_number(value) ? json_number_value(value) : NAN;
@@ -45,13 +55,18 @@ Result result_from_row(const json_t *row) {
 }
 
 json_t *result_to_row(const Result *result) {
-    json_t *row = json_pack("{ss ss}", "layer", result->layer, "scheme", result->scheme);
+    json_t *row = json_object();
+    int failed = 0;
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *text = (const char *)result + texts[i].offset;
+        failed |= json_object_set_new(row, texts[i].name, json_text(text[0] ? text : NULL));
+    }
     for (size_t i = 0; i < COUNT_OF(figures); i++)
-        if (json_object_set_new(row, figures[i].name, json_figure(*figure_in(result, i))) != 0) {
-            json_decref(row);
-            return NULL;
-        }
-    return row;
+        failed |= json_object_set_new(row, figures[i].name, json_figure(*figure_in(result, i)));
+    if (!failed)
+        return row;
+    json_decref(row);
+    return NULL;
 }
 
 json_t *result_json(const Result *result) {

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "eval/evaluate.h"
+#include "model/fold.h"
 #include "study/study_private.h"
 
 static bool check_schemes(const Model *model, const PtqScheme *schemes, Error *error) {
@@ -9,14 +10,21 @@ static bool check_schemes(const Model *model, const PtqScheme *schemes, Error *e
         const char *problem = study_scheme_problem(model, i, &schemes[i]);
         if (problem)
             return error_set(error, "%s: %s", model->layers[i].name, problem);
+        for (size_t other = 0; schemes[i].smooth > 0 && other < model->layer_count; other++)
+            if (layers_share_input(model, i, other) && schemes[other].method != PTQ_KEEP &&
+                schemes[other].smooth != schemes[i].smooth)
+                return error_set(error, "%s and %s share an input, so they need the same smooth=",
+                                 model->layers[i].name, model->layers[other].name);
     }
     return true;
 }
 
-static double bits_per_weight(const Model *model, const PtqScheme *schemes) {
+static double bits_per_weight(const Study *study, const PtqScheme *schemes) {
+    const Model *model = study->model;
     double bits = 0, weights = 0;
     for (size_t i = 0; i < model->layer_count; i++)
-        if (model->layers[i].role == ROLE_BLOCK) {
+        if (model->layers[i].role == ROLE_BLOCK || study->options.embeddings ||
+            schemes[i].method != PTQ_KEEP) {
             bits += layer_bits(&model->layers[i], &schemes[i]);
             weights += (double)model->layers[i].weight->elements;
         }
@@ -38,12 +46,13 @@ static bool add_schemes(json_t *figures, const Model *model, const PtqScheme *sc
 
 static json_t *describe(const Study *study, const PtqScheme *schemes, const Evaluation *e) {
     const Text *text = &study->held_out_text;
-    return json_pack("{sI so so so so so so sO ss sI}", "tokens", (json_int_t)e->tokens,
+    return json_pack("{sI so so so so so so so sO ss sI}", "tokens", (json_int_t)e->tokens,
                      "perplexity", json_figure(e->perplexity), "base_perplexity",
                      json_figure(e->base_perplexity), "kl", json_figure(e->kl), "kl_stderr",
                      json_figure(e->kl_stderr), "top1_agreement", json_figure(e->top1_agreement),
-                     "bits_per_weight", json_figure(bits_per_weight(study->model, schemes)),
-                     "text_files", text->files, "text_hash", text->windows.hash.text, "seq_len",
+                     "bits_per_weight", json_figure(bits_per_weight(study, schemes)),
+                     "headroom_bits", json_figure(e->headroom_bits), "text_files", text->files,
+                     "text_hash", text->windows.hash.text, "seq_len",
                      (json_int_t)text->windows.length);
 }
 

@@ -43,7 +43,7 @@ void study_close(Study *study) {
         return;
     json_decref(study->run.row);
     store_close(study->store);
-    subject_free(study->subject);
+    study_drop_subject(study);
     calibration_close(&study->calibration);
     free_text(&study->calibration_text);
     free_text(&study->held_out_text);

@@ -61,6 +61,10 @@ char *study_token_text(const Study *study, size_t first, size_t count, char *out
 /* NULL if the scheme can be tried on this layer, else a static sentence that says why not. */
 const char *study_scheme_problem(const Model *model, size_t layer, const PtqScheme *scheme);
 
+/* A scheme meant for all layers, as near as this one can take it: rtn where it has no H, and
+ * no smoothing for a table. */
+PtqScheme study_fit_scheme(const Model *model, size_t layer, const PtqScheme *scheme);
+
 typedef struct {
     Result result;
     PtqScheme scheme;

@@ -90,8 +90,9 @@ static bool open_stream(Study *study, Stream *stream, const Text *text, const ch
     shelf->folder = study->cache_folder;
     shelf->key = hash_extend_text(hash, "%d %s", CACHE_FORMAT, text->windows.hash.text);
     if (text->windows.ids)
-        text_format(shelf->label, sizeof shelf->label, "%s: %zu tokens of %s", study->model->name,
-                    text->summary.tokens, text->summary.name);
+        text_format(shelf->label, sizeof shelf->label, "%s: %s on %zu x %zu tokens of %s",
+                    study->model->name, activity, text->windows.count, text->windows.length,
+                    text->summary.name);
     else
         text_format(shelf->label, sizeof shelf->label, "%s: its inputs", study->model->name);
     return true;

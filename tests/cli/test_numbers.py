@@ -21,9 +21,6 @@ def figures(result):
 
 
 class Numbers(Workspace):
-    def assert_close(self, actual, expected, share, what=None):
-        self.assertAlmostEqual(actual, expected, delta=abs(expected) * share, msg=what)
-
     def test_output_errors_match_a_float64_obs_loop(self):
         for layer, expected in EXPECTED["layers"].items():
             errors = expected["output_error"]

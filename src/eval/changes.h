@@ -1,0 +1,28 @@
+/* What one scheme a layer does to a stage: its quantized layers, and its smoothing folded into the
+ * modules before them. Evaluation runs these and exports write them, so the two cannot differ. */
+#pragma once
+
+#include "eval/quantized.h"
+
+typedef struct {
+    size_t stage;
+    /* By step. An untied head follows the last stage's steps, in `head`. */
+    QuantizedLayer *layers[PROGRAM_MAX_STEPS], *head;
+    float *norm_weights[PROGRAM_MAX_STEPS], *norm_biases[PROGRAM_MAX_STEPS];
+} StageChanges;
+
+/* In all of these, `schemes` has one for each layer of the model. */
+bool schemes_change_stage(const Model *model, const PtqScheme *schemes, size_t stage);
+
+/* `want` is PTQ_WANT_ flags beside the values. Free the changes even after a failure. */
+bool stage_changes_make(StageChanges *changes, Calibration *calibration, const PtqScheme *schemes,
+                        size_t stage, unsigned want, const Progress *progress, Error *error);
+void stage_changes_free(StageChanges *changes);
+
+/* A stage that runs with the changes, which must outlive it. */
+Stage *stage_changes_open(const StageChanges *changes, const Model *model, size_t length,
+                          Error *error);
+
+/* A table under its scheme; tables belong to no stage. */
+QuantizedLayer *changed_table(Calibration *calibration, size_t layer, const PtqScheme *scheme,
+                              unsigned want, const Progress *progress, Error *error);

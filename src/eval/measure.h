@@ -1,0 +1,22 @@
+/* One layer's own errors under a scheme, on the calibration tokens. */
+#pragma once
+
+#include "eval/quantized.h"
+
+/* Errors are relative; NaN where the subject is not calibrated enough to tell. */
+typedef struct {
+    QuantizedLayer *quantized;
+    double weight_error, output_error;
+    double from_weights;   /* the output_error that the weights alone would give */
+    double *output_errors; /* [rows]: each output's mean squared error; NULL without an input */
+    /* For a table: the mean squared error of a look-up, split by channel and by entry. */
+    double *channel_errors, *entry_errors;
+    double seconds; /* from a ready factor */
+} Measurement;
+
+/* `want` is PTQ_WANT_ flags. Free the measurement even after a failure. */
+bool measure_layer(Measurement *measurement, Subject *subject, const PtqScheme *scheme,
+                   unsigned want, const Progress *progress, Error *error);
+void measurement_free(Measurement *measurement);
+
+double sum_doubles(const double *values, size_t count);

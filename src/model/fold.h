@@ -1,0 +1,21 @@
+/* Where a division of a layer's input channels can go, so that it costs nothing at run time. */
+#pragma once
+
+#include "model/model.h"
+
+typedef struct {
+    const Step *step; /* the norm or projection that produces the input; NULL if none can take it */
+    size_t offset;    /* of the first row that takes part */
+    size_t heads_sharing, head_width; /* input heads that come from one head of the projection */
+} Fold;
+
+Fold fold_find(const Model *model, size_t layer);
+
+/* The output channel of that step which this input channel scales with. */
+size_t fold_row(Fold fold, size_t channel);
+
+/* The step's module name, or "none". Returns `out`. */
+char *fold_name(Fold fold, char *out, size_t capacity);
+
+/* Whether two layers read the same input. A layer shares with itself. */
+bool layers_share_input(const Model *model, size_t a, size_t b);

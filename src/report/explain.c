@@ -1,0 +1,54 @@
+#include "report/explain.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "store/result.h"
+
+#define INDENT "      "
+
+static void explain_arithmetic(FILE *out, const Result *result) {
+    if (result->output_error > 0)
+        fprintf(out, INDENT "error: %.0f%% from weights, %.0f%% from activations\n",
+                100 * result->from_weights / result->output_error,
+                100 * result->from_activations / result->output_error);
+    if (isnan(result->headroom_bits))
+        fputs(INDENT "simulated in float\n", out);
+    else if (result->headroom_bits < 0)
+        fprintf(out, INDENT "integer arithmetic: OVERFLOW, %.1f bits beyond INT32\n",
+                -result->headroom_bits);
+    else
+        fprintf(out, INDENT "integer arithmetic, with %.1f bits of headroom in INT32\n",
+                result->headroom_bits);
+}
+
+static void list_tokens(FILE *out, const json_t *tokens) {
+    for (size_t i = 0; i < json_array_size(tokens); i++) {
+        const json_t *token = json_array_get(tokens, i);
+        char text[256];
+        fprintf(out, "%s\"%s\" %.1f%%%s", i ? ", " : INDENT "worst tokens: ",
+                text_printable(text, sizeof text, json_text_or(token, "text", "")),
+                100 * json_number_value(json_object_get(token, "share")),
+                i + 1 == json_array_size(tokens) ? "\n" : "");
+    }
+}
+
+void explain_results(FILE *out, const json_t *results) {
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *row = json_array_get(results, i);
+        Result result = result_from_row(row);
+        char text[1024];
+        fprintf(out, "%s%4lld  %s\n", i ? "" : "\n", (long long)result.id,
+                text_printable(text, sizeof text, result.diagnosis));
+        if (result.arithmetic[0])
+            explain_arithmetic(out, &result);
+        if (strcmp(result.fold, "none") == 0)
+            fputs(INDENT "smoothing cannot be folded here; a runtime must divide the input\n", out);
+        else if (result.fold[0])
+            fprintf(out, INDENT "smoothing folds into %s\n",
+                    text_printable(text, sizeof text, result.fold));
+        list_tokens(out, json_object_get(row, "worst_tokens"));
+    }
+}

@@ -1,0 +1,163 @@
+/* One line on why a trial does as it does, from measured figures alone. */
+#include "study/inspect.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "stats/summary.h"
+#include "study/study_private.h"
+
+enum { MOST_REMEDIES = 2, MOST_CHANNELS = 16 };
+
+/* Below this, a remedy is not worth naming. */
+#define LEAST_GAIN_DB 0.5
+
+typedef struct {
+    const char *word;
+    PtqScheme scheme;
+} Remedy;
+
+typedef struct {
+    Remedy list[8];
+    size_t count;
+} Remedies;
+
+static bool blames_activations(const Result *result) {
+    return result->from_activations > result->from_weights;
+}
+
+/* Writes nothing unless a few channels stand out. */
+static void describe_channels(const Profile *input, const Input *parts, double median_peak,
+                              char *out, size_t capacity) {
+    size_t count = profile_channels_above(input, DEFAULT_OUTLIER_THRESHOLD * median_peak);
+    if (count == 0 || count == input->columns)
+        return;
+    Outlier top[MOST_CHANNELS + 1];
+    count = size_min(count, MOST_CHANNELS);
+    profile_top_channels(input, top, count + 1);
+    double peak = fabsf(top[0].value), elsewhere = fmaxf(parts->rest->high, -parts->rest->low);
+    text_format(out, capacity, "%zu input channel%s %.0f%% of the range%s", count,
+                count == 1 ? " holds" : "s hold", floor(100 * (1 - fabsf(top[count].value) / peak)),
+                parts->rest->rows > 0 && peak > 2 * elsewhere ? ", on first tokens" : "");
+}
+
+static bool describe_activations(const Subject *subject, Result *result, Error *error) {
+    char *out = result->diagnosis;
+    text_format(out, sizeof result->diagnosis, "activations cause %.0f%% of the error",
+                100 * result->from_activations / result->output_error);
+    if (layer_is_table(subject->layer) || result->fold[0])
+        return true;
+    Summary summary;
+    Profile *input = input_profile(subject->input, error);
+    bool ok = input && profile_summarize(input, &summary, error);
+    if (ok)
+        describe_channels(input, subject->input, summary.median_peak, out,
+                          sizeof result->diagnosis);
+    free(input);
+    return ok;
+}
+
+bool study_state_facts(Study *study, Trial *trial, Error *error) {
+    Result *result = &trial->result;
+    char *out = result->diagnosis;
+    size_t room = sizeof result->diagnosis;
+    Summary weights;
+    if (blames_activations(result) && !(result->headroom_bits < 0))
+        return describe_activations(study->subject, result, error);
+    if (!profile_summarize(study->weight_profile, &weights, error))
+        return false;
+    if (result->headroom_bits < 0)
+        text_format(out, room, "the INT32 accumulator overflows by %.1f bits",
+                    -result->headroom_bits);
+    else if (result->weight_error == 0)
+        text_format(out, room, "no weight changes");
+    else if (trial->scheme.prune.mode != PTQ_PRUNE_NONE)
+        text_format(out, room, "pruned, the weights move by %.0f%% of their size",
+                    100 * sqrt(result->weight_error));
+    else if (weights.deviation > 0)
+        text_format(out, room, "the largest weight is %.1f sigma, kurtosis %.1f",
+                    weights.peak / weights.deviation, weights.kurtosis);
+    else
+        text_format(out, room, "all weights are equal");
+    return true;
+}
+
+/* The caller changes the scheme as `word` says. */
+static PtqScheme *offer(Remedies *remedies, const PtqScheme *scheme, const char *word) {
+    remedies->list[remedies->count] = (Remedy){word, *scheme};
+    return &remedies->list[remedies->count++].scheme;
+}
+
+/* The likeliest first. */
+static Remedies list_remedies(const Trial *trial) {
+    const PtqScheme *s = &trial->scheme;
+    Remedies all = {0};
+    if (trial->result.headroom_bits < 0 && s->integer_bias)
+        offer(&all, s, "bias=float")->integer_bias = false;
+    if (blames_activations(&trial->result)) {
+        if (s->smooth == 0)
+            offer(&all, s, "smooth=0.5")->smooth = 0.5;
+        if (s->activation_scale == PTQ_ASCALE_TENSOR)
+            offer(&all, s, "ascale=token")->activation_scale = PTQ_ASCALE_TOKEN;
+        if (s->activation_clip.mode == PTQ_CLIP_NONE)
+            offer(&all, s, "aclip=mse")->activation_clip.mode = PTQ_CLIP_MSE;
+        if (s->activation_symmetric)
+            offer(&all, s, "azero=on")->activation_symmetric = false;
+        return all;
+    }
+    if (s->method == PTQ_RTN)
+        offer(&all, s, "gptq")->method = PTQ_GPTQ;
+    if (!ptq_scheme_rounds(s))
+        return all;
+    if (s->granularity != PTQ_GROUP) {
+        PtqScheme *grouped = offer(&all, s, "g64");
+        grouped->granularity = PTQ_GROUP;
+        grouped->group = 64;
+    }
+    if (s->clip.mode != PTQ_CLIP_MSE)
+        offer(&all, s, "clip=mse")->clip = (PtqClip){PTQ_CLIP_MSE, 0};
+    if (s->symmetric)
+        offer(&all, s, "asym")->symmetric = false;
+    return all;
+}
+
+static double judged_error(const Result *result) {
+    return isnan(result->output_error) ? result->weight_error : result->output_error;
+}
+
+bool study_diagnose(Study *study, size_t layer, Trial *trial, PtqScheme *remedy,
+                    const Progress *progress, Error *error) {
+    Result *result = &trial->result;
+    Remedies remedies = judged_error(result) > 0 ? list_remedies(trial) : (Remedies){0};
+    const Remedy *best = NULL;
+    double best_gain = LEAST_GAIN_DB;
+    for (size_t i = 0, tried = 0; i < remedies.count && tried < MOST_REMEDIES; i++) {
+        const Remedy *candidate = &remedies.list[i];
+        if (study_scheme_problem(study->model, layer, &candidate->scheme))
+            continue;
+        Trial other;
+        tried++;
+        if (!study_probe(study, layer, &candidate->scheme, &other, progress, error)) {
+            if (error->kind == ERROR_CANCELLED)
+                return false;
+            continue;
+        }
+        double gain = result_sqnr(judged_error(&other.result) / judged_error(result));
+        if (gain > best_gain) {
+            best = candidate;
+            best_gain = gain;
+        }
+    }
+    if (remedy)
+        *remedy = best ? best->scheme : trial->scheme;
+    if (!best)
+        return true;
+    size_t used = strcspn(result->diagnosis, ";");
+    text_format(result->diagnosis + used, sizeof result->diagnosis - used,
+                isinf(best_gain) ? "; %s removes the error" : "; %s gains %.1f dB", best->word,
+                best_gain);
+    return study_record(study, result, progress, error);
+}

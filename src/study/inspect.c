@@ -1,0 +1,225 @@
+#include "study/inspect.h"
+
+#include <gsl/gsl_sort_float.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "model/embed.h"
+#include "ptq/saliency.h"
+#include "study/study_private.h"
+
+enum { SALIENCY_DECADES = 12 };
+
+static void map_begin(HeatMap *map, const Layer *layer) {
+    map->rows = size_min(MAP_ROWS, layer->rows);
+    map->columns = size_min(MAP_COLUMNS, layer->columns);
+}
+
+static void map_add_row(HeatMap *map, const Layer *layer, size_t row, const float *values) {
+    float *cells = map->cells[row * map->rows / layer->rows];
+    for (size_t cell = 0, c = 0; cell < map->columns; cell++)
+        for (size_t end = (cell + 1) * layer->columns / map->columns; c < end; c++)
+            cells[cell] = fabsf(values[c]) > cells[cell] ? fabsf(values[c]) : cells[cell];
+}
+
+HeatMap *study_weight_map(Study *study, size_t index, const PtqScheme *scheme,
+                          const Progress *progress, Error *error) {
+    const Subject *subject =
+        study_calibrated_subject(study, index, scheme->smooth, progress, error);
+    HeatMap *map = subject ? memory_new(1, sizeof *map, error) : NULL;
+    if (!map)
+        return NULL;
+    const Layer *layer = subject->layer;
+    map_begin(map, layer);
+    for (size_t row = 0; row < layer->rows; row++)
+        map_add_row(map, layer, row, subject->values + row * layer->columns);
+    return map;
+}
+
+static void normalize(float *shares, size_t count) {
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += shares[i];
+    for (size_t i = 0; total > 0 && i < count; i++)
+        shares[i] = (float)(shares[i] / total);
+}
+
+/* Adds what rounding each input channel costs: its mean squared change times ‖Ŵ column‖². */
+static bool add_activation_terms(Subject *subject, const QuantizedLayer *quantized, float *by_input,
+                                 const Progress *progress, Error *error) {
+    size_t columns = subject->layer->columns;
+    size_t tokens = calibration_tokens(subject->calibration, subject->index);
+    float *owned, *rounded = NULL;
+    const float *x = subject_activations(subject, &owned, progress, error);
+    bool ok = x && (rounded = memory_new(2 * columns, sizeof *rounded, error));
+    float *changes = ok ? rounded + columns : NULL;
+    for (size_t t = 0; ok && t < tokens; t++, x += columns) {
+        ptq_activation_round(&quantized->grid, x, 1, subject->divisors, rounded);
+        for (size_t c = 0; c < columns; c++) {
+            float change = rounded[c] - x[c] / (subject->divisors ? subject->divisors[c] : 1);
+            changes[c] += change * change / (float)tokens;
+        }
+    }
+    for (size_t i = 0; ok && i < subject->layer->rows * columns; i += columns)
+        for (size_t c = 0; c < columns; c++)
+            by_input[c] +=
+                changes[c] * quantized->result.values[i + c] * quantized->result.values[i + c];
+    free(owned);
+    free(rounded);
+    return ok;
+}
+
+/* Turns the quantized values into their changes. */
+static void add_weight_terms(ErrorDetail *detail, const Subject *subject, float *values,
+                             float *by_input) {
+    const Layer *layer = subject->layer;
+    size_t n = layer->columns;
+    const float *h = subject->h ? subject->h : subject->input ? subject->input->h : NULL;
+    map_begin(&detail->map, layer);
+    for (size_t row = 0; row < layer->rows; row++) {
+        float *change = values + row * n;
+        for (size_t c = 0; c < n; c++) {
+            change[c] -= subject->values[row * n + c];
+            by_input[c] += change[c] * change[c] * (h ? h[c * n + c] : 1);
+        }
+        map_add_row(&detail->map, layer, row, change);
+    }
+}
+
+/* A table's two effects weigh as they do in output_error. */
+static void split_table_error(const Subject *subject, const Measurement *m, float *by_output,
+                              float *by_input) {
+    size_t rows = subject->layer->rows, columns = subject->layer->columns;
+    double head = subject->input ? m->from_weights - m->weight_error : 0;
+    double look_ups = sum_doubles(m->entry_errors, rows);
+    double scale = look_ups > 0 ? (m->output_error - head) / look_ups : 0;
+    for (size_t row = 0; row < rows; row++)
+        by_output[row] = (float)(head * by_output[row] + scale * m->entry_errors[row]);
+    for (size_t c = 0; c < columns; c++)
+        by_input[c] = (float)(head * by_input[c] + scale * m->channel_errors[c]);
+}
+
+static void list_worst_rows(ErrorDetail *detail, const Study *study, const Layer *layer) {
+    const Windows *windows = &study->calibration_text.windows;
+    size_t rows[LISTED_ROWS];
+    detail->worst_count = size_min(LISTED_ROWS, layer->rows);
+    gsl_sort_float_largest_index(rows, detail->worst_count, detail->by_output, 1, layer->rows);
+    for (size_t i = 0; i < detail->worst_count; i++) {
+        WorstRow *worst = &detail->worst[i];
+        *worst = (WorstRow){.row = rows[i], .share = detail->by_output[rows[i]]};
+        for (size_t t = 0; layer_is_table(layer) && t < windows_tokens(windows); t++)
+            worst->count += embed_row(layer, windows->ids, windows->length, t) == rows[i];
+        if (layer->role == ROLE_TOKENS || layer->role == ROLE_HEAD)
+            tokenizer_decode(study->tokenizer, &(int32_t){(int32_t)rows[i]}, 1, worst->text,
+                             sizeof worst->text);
+    }
+}
+
+static bool split_error(ErrorDetail *detail, Subject *subject, const Measurement *m,
+                        const Progress *progress, Error *error) {
+    const Layer *layer = subject->layer;
+    const QuantizedLayer *quantized = m->quantized;
+    float *by_output = detail->shares, *by_input = by_output + layer->rows;
+    *detail = (ErrorDetail){.rows = layer->rows,
+                            .columns = layer->columns,
+                            .by_output = by_output,
+                            .by_input = by_input};
+    if (ptq_scheme_rounds_activations(&quantized->scheme) && !layer_is_table(layer) &&
+        !add_activation_terms(subject, quantized, by_input, progress, error))
+        return false;
+    add_weight_terms(detail, subject, quantized->result.values, by_input);
+    const double *row_errors =
+        m->output_errors ? m->output_errors : quantized->result.row_weight_error;
+    for (size_t row = 0; row < layer->rows; row++)
+        by_output[row] = (float)row_errors[row];
+    normalize(by_output, layer->rows);
+    normalize(by_input, layer->columns);
+    if (m->entry_errors) {
+        split_table_error(subject, m, by_output, by_input);
+        normalize(by_output, layer->rows);
+        normalize(by_input, layer->columns);
+    }
+    return true;
+}
+
+ErrorDetail *study_error_detail(Study *study, size_t index, const PtqScheme *scheme,
+                                const Progress *progress, Error *error) {
+    Subject *subject = study_calibrated_subject(study, index, scheme->smooth, progress, error);
+    if (!subject)
+        return NULL;
+    const Layer *layer = subject->layer;
+    ErrorDetail *detail =
+        memory_new(1, sizeof *detail + (layer->rows + layer->columns) * sizeof(float), error);
+    Measurement measurement = {0};
+    bool ok = detail &&
+              measure_layer(&measurement, subject, scheme, PTQ_WANT_VALUES, progress, error) &&
+              split_error(detail, subject, &measurement, progress, error);
+    measurement_free(&measurement);
+    if (!ok) {
+        free(detail);
+        return NULL;
+    }
+    list_worst_rows(detail, study, layer);
+    return detail;
+}
+
+/* Keeps the list ordered by falling sign · saliency. */
+static void offer_weight(SalientWeight *list, size_t seen, SalientWeight weight, double sign) {
+    size_t place = size_min(seen, LISTED_WEIGHTS);
+    for (; place > 0 && sign * list[place - 1].saliency < sign * weight.saliency; place--)
+        if (place < LISTED_WEIGHTS)
+            list[place] = list[place - 1];
+    if (place < LISTED_WEIGHTS)
+        list[place] = weight;
+}
+
+/* `row` has room for one row. */
+static void rank_weights(Saliency *saliency, Profile *logarithms, const Subject *subject,
+                         const double *factors, float *row) {
+    const Layer *layer = subject->layer;
+    size_t n = layer->columns;
+    map_begin(&saliency->map, layer);
+    for (size_t r = 0; r < layer->rows; r++) {
+        for (size_t c = 0; c < n; c++) {
+            float w = subject->values[r * n + c];
+            SalientWeight weight = {r, c, w, w * (w * factors[c])};
+            offer_weight(saliency->most, r * n + c, weight, 1);
+            offer_weight(saliency->least, r * n + c, weight, -1);
+            row[c] = (float)weight.saliency;
+        }
+        map_add_row(&saliency->map, layer, r, row);
+    }
+    saliency->listed = size_min(LISTED_WEIGHTS, layer->rows * n);
+    double floor = fmax(saliency->most[0].saliency * pow(10, -SALIENCY_DECADES), 1e-37);
+    for (size_t r = 0; r < layer->rows; r++) {
+        const float *w = subject->values + r * n;
+        for (size_t c = 0; c < n; c++)
+            row[c] = (float)log10(fmax(w[c] * (w[c] * factors[c]), floor));
+        profile_add(logarithms, row, 1, r);
+    }
+}
+
+Saliency *study_saliency(Study *study, size_t index, const PtqScheme *scheme,
+                         const Progress *progress, Error *error) {
+    Subject *subject = study_calibrated_subject(study, index, scheme->smooth, progress, error);
+    if (!subject)
+        return NULL;
+    const Layer *layer = subject->layer;
+    double *factors = memory_new(layer->columns, sizeof *factors, error);
+    float *row = memory_floats(layer->columns, 1, error);
+    Saliency *saliency = NULL;
+    PtqStatus status = PTQ_NEEDS_HESSIAN;
+    if (factors && row && subject->hessian)
+        status = ptq_saliency_factors(subject->hessian, scheme->damp, cancel_of(progress), factors);
+    if (factors && row && layer_check(layer, status, error) &&
+        (saliency = memory_new(1, sizeof *saliency + profile_size(layer->columns), error))) {
+        Profile *logarithms = (Profile *)(saliency + 1);
+        logarithms->columns = layer->columns;
+        saliency->logarithms = logarithms;
+        rank_weights(saliency, logarithms, subject, factors, row);
+    }
+    free(factors);
+    free(row);
+    return saliency;
+}
