@@ -46,7 +46,7 @@ void worker_stop(Worker *worker) {
     announce_and_unlock(worker);
     pthread_join(worker->thread, NULL);
     for (Event event; worker_next_event(worker, &event);)
-        free(event.profile);
+        free(event.data);
     close(worker->descriptor);
     pthread_cond_destroy(&worker->changed);
     pthread_mutex_destroy(&worker->lock);
@@ -91,7 +91,7 @@ void mailbox_send(Worker *worker, const Event *event) {
     while (worker->event_count == MAILBOX_EVENTS && !worker->stopping)
         pthread_cond_wait(&worker->changed, &worker->lock);
     if (worker->stopping) {
-        free(event->profile);
+        free(event->data);
     } else {
         worker->events[(worker->first_event + worker->event_count++) % MAILBOX_EVENTS] = *event;
         eventfd_write(worker->descriptor, 1);

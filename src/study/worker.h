@@ -4,9 +4,31 @@
  * the background: the request's layer first, then the others in order. */
 #pragma once
 
-#include "study/study.h"
+#include "study/inspect.h"
 
-enum { REQUEST_MAX_SCHEMES = 16 };
+enum { REQUEST_MAX_SCHEMES = 16, REQUEST_MAX_LOOKS = 64 };
+
+/* The calls of inspect.h, each with the type of its answer. */
+typedef enum {
+    LOOK_SMOOTHED_WEIGHTS, /* Profile */
+    LOOK_ACTIVATIONS,      /* Profile */
+    LOOK_WEIGHT_MAP,       /* HeatMap */
+    LOOK_ERRORS,           /* ErrorDetail */
+    LOOK_SALIENCY,         /* Saliency */
+    LOOK_PROBE,            /* Trial */
+    LOOK_DIAGNOSIS,        /* Diagnosis, of the request's current trial */
+} LookKind;
+
+typedef struct {
+    LookKind kind;
+    PtqScheme scheme;
+    TokenPart part; /* for LOOK_ACTIVATIONS */
+} Look;
+
+typedef struct {
+    Trial trial;
+    PtqScheme remedy;
+} Diagnosis;
 
 typedef struct {
     /* Names one stay on a layer, from 1. Profiles are sent once a visit. */
@@ -14,6 +36,9 @@ typedef struct {
     size_t layer;
     PtqScheme schemes[REQUEST_MAX_SCHEMES]; /* tried in this order */
     size_t scheme_count;
+    Look looks[REQUEST_MAX_LOOKS]; /* taken in this order, after the schemes */
+    size_t look_count;
+    Trial current; /* while it is not complete, its scheme is among those to try */
 } Request;
 
 typedef enum {
@@ -24,8 +49,9 @@ typedef enum {
     EVENT_ERROR,       /* error, from the background */
     EVENT_TEXT,        /* text */
     /* These answer a visit. When `failed` is set they carry an error in place of the answer. */
-    EVENT_WEIGHTS, /* profile */
-    EVENT_INPUTS,  /* profile */
+    EVENT_WEIGHTS, /* data, a Profile */
+    EVENT_INPUTS,  /* data, a Profile */
+    EVENT_LOOK,    /* look and data */
     EVENT_TRIAL,   /* trial, whose scheme is always set; an incomplete one is sent again */
 } EventKind;
 
@@ -33,7 +59,7 @@ typedef struct {
     EventKind kind;
     uint64_t visit;
     bool failed;
-    Profile *profile; /* the receiver's to free */
+    void *data; /* the receiver's to free */
     union {
         const Study *study; /* for its calls that any thread may make, until worker_stop */
         struct {
@@ -42,6 +68,7 @@ typedef struct {
         };
         TextSummary text;
         Trial trial;
+        Look look;
     };
     Error error;
 } Event;
@@ -54,7 +81,7 @@ Worker *worker_start(const StudyOptions *options, Error *error);
 void worker_stop(Worker *worker);
 
 void worker_submit(Worker *worker, const Request *request);
-/* Stops the background until the next request. */
+/* Stops the background and the looks until the next request. */
 void worker_pause(Worker *worker);
 
 /* Readable while events wait. */

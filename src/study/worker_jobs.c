@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "study/worker_looks.h"
 #include "study/worker_mailbox.h"
 
 #define PROGRESS_INTERVAL 0.08 /* seconds between progress events */
@@ -9,8 +10,8 @@
 typedef struct {
     Worker *worker;
     Study *study;
-    Progress profiling, trying, background; /* they differ in what cancels them */
-    double progress_time;                   /* of the last event; 0 when none is showing */
+    Progress profiling, trying, looking, background; /* they differ in what cancels them */
+    double progress_time;                            /* of the last event; 0 when none is showing */
 
     Request request;
     uint64_t serial;
@@ -68,6 +69,16 @@ static bool request_is_stale(void *context) {
     return jobs->worker->stopping || jobs->worker->serial != jobs->serial;
 }
 
+static bool looks_are_off(void *context) {
+    Jobs *jobs = context;
+    return request_is_stale(jobs) || jobs->worker->paused;
+}
+
+static bool report_looking(void *context, const char *stage, double done, double total) {
+    send_progress(context, stage, done, total);
+    return !looks_are_off(context);
+}
+
 static bool report_profiling(void *context, const char *stage, double done, double total) {
     send_progress(context, stage, done, total);
     return !visit_is_over(context);
@@ -80,9 +91,9 @@ static bool report_trying(void *context, const char *stage, double done, double 
 
 static bool send_profile(Jobs *jobs, EventKind kind) {
     Event event = {.kind = kind};
-    event.profile = (kind == EVENT_WEIGHTS ? study_weight_profile : study_input_profile)(
+    event.data = (kind == EVENT_WEIGHTS ? study_weight_profile : study_input_profile)(
         jobs->study, jobs->request.layer, &jobs->profiling, &event.error);
-    return answer(jobs, &event, event.profile != NULL);
+    return answer(jobs, &event, event.data != NULL);
 }
 
 static void send_trial(Jobs *jobs, const PtqScheme *scheme) {
@@ -90,7 +101,22 @@ static void send_trial(Jobs *jobs, const PtqScheme *scheme) {
     bool succeeded = study_try(jobs->study, jobs->request.layer, scheme, &event.trial,
                                &jobs->trying, &event.error);
     event.trial.scheme = *scheme;
+    if (succeeded && ptq_scheme_equal(scheme, &jobs->request.current.scheme))
+        jobs->request.current = event.trial;
     answer(jobs, &event, succeeded);
+}
+
+static void send_look(Jobs *jobs, const Look *look) {
+    if (look->kind == LOOK_DIAGNOSIS && !jobs->request.current.complete)
+        return;
+    Event event = {.kind = EVENT_LOOK, .look = *look};
+    event.data = look_take(jobs->study, &jobs->request, look, &jobs->looking, &event.error);
+    answer(jobs, &event, event.data != NULL);
+}
+
+static bool needs_calibration(const PtqScheme *scheme) {
+    return ptq_scheme_needs_hessian(scheme) || ptq_scheme_rounds_activations(scheme) ||
+           scheme->smooth > 0;
 }
 
 static void answer_request(Jobs *jobs) {
@@ -102,8 +128,10 @@ static void answer_request(Jobs *jobs) {
         model_has_input(study_model(jobs->study), request->layer))
         jobs->done.inputs = send_profile(jobs, EVENT_INPUTS);
     for (size_t i = 0; i < request->scheme_count && !request_is_stale(jobs); i++)
-        if (!jobs->waiting || !ptq_scheme_needs_hessian(&request->schemes[i]))
+        if (!jobs->waiting || !needs_calibration(&request->schemes[i]))
             send_trial(jobs, &request->schemes[i]);
+    for (size_t i = 0; i < request->look_count && !jobs->waiting && !looks_are_off(jobs); i++)
+        send_look(jobs, &request->looks[i]);
 }
 
 static void serve_foreground(Jobs *jobs) {
@@ -205,6 +233,7 @@ void worker_run_jobs(Worker *worker) {
     Jobs jobs = {.worker = worker, .preparing = NO_LAYER};
     jobs.profiling = (Progress){report_profiling, visit_is_over, send_notice, &jobs};
     jobs.trying = (Progress){report_trying, request_is_stale, send_notice, &jobs};
+    jobs.looking = (Progress){report_looking, looks_are_off, send_notice, &jobs};
     jobs.background = (Progress){report_background, background_is_off, send_notice, &jobs};
 
     Event event = {0};

@@ -50,7 +50,8 @@ static void interrupt(App *app, int step) {
         return;
     }
     app->paused = app->demands.pause = true;
-    app_say(app, TONE_WARNING, "Paused until the layer or scheme changes. Ctrl-C again quits.");
+    app_say(app, TONE_WARNING,
+            "Paused until the layer, scheme or page changes. Ctrl-C again quits.");
 }
 
 static void repaint(App *app, int step) {
@@ -70,7 +71,7 @@ static const Action general[] = {
     {{CONTROL('C')}, .run = interrupt, "pause work, else quit"},
     {{'q', 'Q'}, {0}, quit, "quit", HINT_ALWAYS, "q", "quit"},
 };
-const ActionGroup general_actions = {"General", general, COUNT_OF(general)};
+const ActionGroup general_actions = {"General", general, COUNT_OF(general), NULL};
 
 const ActionGroup *app_action_group(const App *app, size_t index) {
     size_t count = 0;
@@ -87,7 +88,8 @@ static void run_binding(App *app, Key key) {
         for (const Action *action = group->actions; action < group->actions + group->count;
              action++)
             for (size_t k = 0; k < ACTION_KEYS; k++)
-                if (key == action->forward[k] || key == action->back[k]) {
+                if ((key == action->forward[k] || key == action->back[k]) &&
+                    group_applies(group, app)) {
                     action->run(app, key == action->forward[k] ? 1 : -1);
                     return;
                 }
@@ -158,7 +160,7 @@ void app_receive(App *app, Event *event) {
     }
     for (const View *const *view = views; *view; view++)
         (*view)->receive(app, event);
-    free(event->profile);
+    free(event->data);
 }
 
 bool app_take_request(App *app, Request *request) {

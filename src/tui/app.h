@@ -50,12 +50,16 @@ void app_init(App *app, const char *source, const TuiOptions *options);
 void app_finish(App *app);
 
 void app_press(App *app, Key key);
-/* Consumes the event's profile. */
+/* Consumes the event's data. */
 void app_receive(App *app, Event *event);
 bool app_take_request(App *app, Request *request);
 
 void app_say(App *app, Tone tone, const char *format, ...) PRINTF_LIKE(3);
 void app_ask(App *app, const Question *question, const char *text);
 
-/* The groups of actions now in force, by index: the view's, the general ones, then NULL. */
+/* The groups of actions by index: the view's, the general ones, then NULL. */
 const ActionGroup *app_action_group(const App *app, size_t index);
+
+static inline bool group_applies(const ActionGroup *group, const App *app) {
+    return !group->applies || group->applies(app);
+}

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/text.h"
+
 void chart_bar(Rect plot, int x, double share, Style style) {
     static const char *const eighths[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     if (!(share > 0) || x < 0 || x >= plot.width)
@@ -39,6 +41,27 @@ void axis_label(Axis *axis, int x, Style style, const char *text) {
             return;
     axis->taken[axis->count++] = place;
     paint_text(place, ALIGN_LEFT, style, text);
+}
+
+void chart_series(Rect plot, const Series *series) {
+    if (rect_is_empty(plot) || series->count == 0)
+        return;
+    char label[24];
+    Axis axis = {.line = rect_cut_bottom(&plot, plot.height >= 3)};
+    for (int x = 0; x < plot.width; x++) {
+        size_t top = series->count * x / plot.width;
+        for (size_t i = top; i < series->count * (x + 1) / plot.width; i++)
+            if (series->value(series->context, i) > series->value(series->context, top))
+                top = i;
+        double value = series->value(series->context, top);
+        chart_bar(plot, x, value / series->most,
+                  value > series->alarm ? STYLE_WARNING : series->style);
+        if (value == series->most || value > fmax(series->alarm, series->most / 2))
+            axis_label(&axis, x, STYLE_PLAIN, text_format(label, sizeof label, "%zu", top));
+    }
+    axis_label(&axis, 0, STYLE_FAINT, "0");
+    axis_label(&axis, plot.width - 1, STYLE_FAINT,
+               text_format(label, sizeof label, "%zu", series->count - 1));
 }
 
 void chart_meter(Rect line, double share) {

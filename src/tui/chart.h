@@ -1,6 +1,8 @@
 /* Bars in eighths of a cell, their axis, and a progress meter. */
 #pragma once
 
+#include <stddef.h>
+
 #include "tui/paint.h"
 
 /* One bar in column `x` of the plot, `share` of its height. Any share above 0 is visible. */
@@ -20,5 +22,18 @@ typedef struct {
 
 /* Centres a label on column `x`, within the line. Left out if it would touch an earlier one. */
 void axis_label(Axis *axis, int x, Style style, const char *text);
+
+/* Values by index, such as a figure for each channel. */
+typedef struct {
+    size_t count;
+    double (*value)(const void *context, size_t index);
+    const void *context;
+    double most;  /* fills the plot's height */
+    double alarm; /* values above it stand out */
+    Style style;
+} Series;
+
+/* Each column shows the largest value in its part; the axis names the strongest. */
+void chart_series(Rect plot, const Series *series);
 
 void chart_meter(Rect line, double share);

@@ -38,6 +38,11 @@ Figure figure_change(double value, double baseline) {
                   "%");
 }
 
+Figure figure_percent(double share) {
+    double percent = 100 * share;
+    return figure("", percent > 0 ? (percent < 9.95) + (percent < 0.1) : 0, percent, "%");
+}
+
 Figure figure_duration(double seconds) {
     return seconds < 1 ? figure("", 1, seconds * 1000, " ms") : figure("", 2, seconds, "  s");
 }

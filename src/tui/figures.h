@@ -11,4 +11,6 @@ Figure figure_value(double value);
 Figure figure_sqnr(double relative_error);
 /* "-38%", "+71%", or "×12.0" from ten times up. */
 Figure figure_change(double value, double baseline);
+/* A share of 1 as "92%", "0.3%" or "0.04%". */
+Figure figure_percent(double share);
 Figure figure_duration(double seconds);

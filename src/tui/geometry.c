@@ -5,7 +5,7 @@ enum {
     PAIR_FROM_WIDTH = 64,
     PANE_MIN_WIDTH = 16,
     UPPER_MIN_HEIGHT = 5,
-    BOTH_MIN_HEIGHT = 11,
+    BOTH_MIN_HEIGHT = 10,
     RESULTS_KEPT = 3, /* rows held free, so that the first pin does not move the panes */
 };
 
@@ -64,12 +64,13 @@ static void place_pair(Rect row, Rect *pair) {
     pair[0] = row;
 }
 
-LayerLayout layer_layout(Rect body, int result_count, bool has_warning) {
+LayerLayout layer_layout(Rect body, int result_count, int note_lines) {
     LayerLayout layout = {0};
     layout.title = rect_cut_top(&body, body.height >= 2);
     if (body.width >= LIST_FROM_WIDTH && body.height >= BOTH_MIN_HEIGHT)
         layout.list = rect_cut_left(&body, int_min(body.width / 4 - 2, 40));
-    layout.warning = rect_cut_bottom(&body, has_warning && body.height >= 4);
+    layout.tabs = rect_cut_top(&body, body.height >= BOTH_MIN_HEIGHT);
+    layout.notes = rect_cut_bottom(&body, int_min(note_lines, body.height / 3));
 
     int results = 1 + int_max(result_count, body.height >= BOTH_MIN_HEIGHT ? RESULTS_KEPT : 0);
     if (body.width < PANE_MIN_WIDTH || body.height - results < UPPER_MIN_HEIGHT)

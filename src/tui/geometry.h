@@ -44,8 +44,8 @@ FrameLayout frame_layout(int width, int height, int status_lines);
 enum { LAYER_PANES = 4 };
 
 typedef struct {
-    Rect title, list, results, warning;
+    Rect title, tabs, list, results, notes;
     Rect panes[LAYER_PANES]; /* in reading order; the last are shed first */
 } LayerLayout;
 
-LayerLayout layer_layout(Rect body, int result_count, bool has_warning);
+LayerLayout layer_layout(Rect body, int result_count, int note_lines);

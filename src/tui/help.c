@@ -13,7 +13,7 @@ static size_t collect_hints(const App *app, const Action **hints) {
     const ActionGroup *group;
     for (size_t g = 0; (group = app_action_group(app, g)); g++)
         for (size_t i = 0; i < group->count && count < MAX_HINTS; i++)
-            if (group->actions[i].rank != HINT_NEVER)
+            if (group->actions[i].rank != HINT_NEVER && group_applies(group, app))
                 hints[count++] = &group->actions[i];
     return count;
 }
@@ -44,8 +44,8 @@ void footer_draw(const App *app, Rect line) {
 }
 
 static void append_key(char *text, Key key) {
-    static const char *const names[] = {"↑",    "↓",    "←",   "→",   "PgUp",
-                                        "PgDn", "Home", "End", "Del", "F1"};
+    static const char *const names[] = {"↑",    "↓",   "←",   "→",     "PgUp", "PgDn",
+                                        "Home", "End", "Del", "S-Tab", "F1"};
     _Static_assert(COUNT_OF(names) == K_F1 - K_UP + 1, "a name for each key");
     if (key == K_NONE)
         return;
@@ -53,6 +53,11 @@ static void append_key(char *text, Key key) {
     const char *space = used ? " " : "";
     if (key >= K_UP)
         text_format(text + used, KEYS_BYTES - used, "%s%s", space, names[key - K_UP]);
+    else if (key == K_TAB || key == K_ENTER || key == K_ESCAPE)
+        text_format(text + used, KEYS_BYTES - used, "%s%s", space,
+                    key == K_TAB     ? "Tab"
+                    : key == K_ENTER ? "Enter"
+                                     : "Esc");
     else if (key < ' ')
         text_format(text + used, KEYS_BYTES - used, "%sCtrl-%c", space, key + '@');
     else
@@ -127,7 +132,8 @@ int help_draw(const App *app, Rect screen) {
     static const char legend[] =
         "SQNR compares the layer's output with the original's; 6 dB is about one bit. \"Against "
         "pinned\" is the change in error from the latest pin. ┊ marks the mean ends of the grids: "
-        "beyond them some weights are clipped (amber), and beyond the widest grid all are (red).";
+        "beyond them some weights are clipped (amber), and beyond the widest grid all are (red). "
+        "Ticks under a histogram are the levels of the grid that holds its largest value.";
     HelpLine lines[MAX_HELP_LINES];
     int count = collect_lines(app, lines), split = find_split(lines, count);
     HelpColumn left = measure(lines, split), right = {0};
@@ -141,13 +147,14 @@ int help_draw(const App *app, Rect screen) {
     int height = int_max(left.count, right.count);
     int legend_height =
         paint_paragraph((Rect){.width = width}, ALIGN_LEFT, STYLE_FAINT, legend) + 1;
-    if (height + legend_height + 2 > screen.height)
-        legend_height = 0;
-    int limit = int_max(0, height + 2 - screen.height), scroll = int_min(app->help_scroll, limit);
+    int limit = int_max(0, height + legend_height + 2 - screen.height);
+    int scroll = int_min(app->help_scroll, limit);
 
     Rect inside = box_overlay(screen, width, height + legend_height, "Keys",
                               limit ? "↑ ↓ scroll, Esc closes" : "Esc closes");
-    paint_paragraph(rect_cut_bottom(&inside, legend_height - 1), ALIGN_LEFT, STYLE_FAINT, legend);
+    Rect below = inside;
+    rect_cut_top(&below, height + 1 - scroll);
+    paint_paragraph(below, ALIGN_LEFT, STYLE_FAINT, legend);
     if (right.count > 0)
         draw_column(&right, rect_cut_right(&inside, right.width), scroll);
     draw_column(&left, inside, scroll);

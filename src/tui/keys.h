@@ -7,6 +7,7 @@ typedef int Key;
 
 enum {
     K_NONE = 0,
+    K_TAB = '\t',
     K_ENTER = '\r',
     K_ESCAPE = 27,
     K_BACKSPACE = 127,
@@ -19,5 +20,6 @@ enum {
     K_HOME,
     K_END,
     K_DELETE,
+    K_BACK_TAB,
     K_F1,
 };

@@ -1,18 +1,44 @@
 #include "tui/layer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "tui/app.h"
+#include "tui/scheme_steps.h"
 
 _Static_assert((int)MAX_ROWS <= (int)REQUEST_MAX_SCHEMES, "one request holds every row");
 
-PtqScheme layer_fit_scheme(const App *app, PtqScheme scheme) {
-    if (scheme.method == PTQ_GPTQ && study_scheme_problem(app->model, app->layer.index, &scheme))
+enum {
+    DROP_BIAS = 1,
+    DROP_HESSIAN = 2,
+    DROP_SMOOTHING = 4,
+    DROP_ACTIVATIONS = 8,
+    DROP_PRUNING = 16,
+    DROP_ALL = 31
+};
+
+static PtqScheme drop_words(PtqScheme scheme, int drops) {
+    if (drops & DROP_BIAS)
+        scheme.integer_bias = false;
+    if (drops & DROP_HESSIAN && scheme.method == PTQ_GPTQ)
         scheme.method = PTQ_RTN;
-    if (scheme.clip.mode == PTQ_CLIP_ACT &&
-        study_scheme_problem(app->model, app->layer.index, &scheme))
+    if (drops & DROP_HESSIAN && scheme.clip.mode == PTQ_CLIP_ACT)
         scheme.clip.mode = PTQ_CLIP_MSE;
+    if (drops & DROP_SMOOTHING)
+        scheme.smooth = 0;
+    if (drops & DROP_ACTIVATIONS && ptq_scheme_rounds_activations(&scheme))
+        step_activations(&scheme, 1);
+    if (drops & DROP_PRUNING)
+        scheme.prune = (PtqPrune){PTQ_PRUNE_NONE, 0};
+    return scheme;
+}
+
+/* A set's subsets are smaller numbers, so the first that passes drops nothing needlessly. */
+PtqScheme layer_fit_scheme(const App *app, PtqScheme scheme) {
+    for (int drops = 0; drops <= DROP_ALL; drops++) {
+        PtqScheme fitted = drop_words(scheme, drops);
+        if (!study_scheme_problem(app->model, app->layer.index, &fitted))
+            return fitted;
+    }
     return scheme;
 }
 
@@ -51,7 +77,8 @@ static SchemeRow *add_row(App *app, PtqScheme scheme) {
 
 static void follow_current_grid(LayerState *state) {
     const SchemeRow *current = &state->rows[0];
-    if (current->status == ROW_PENDING && current->scheme.method == PTQ_GPTQ)
+    if (current->status == ROW_PENDING && current->scheme.method == PTQ_GPTQ &&
+        state->row_count > 1 && !state->has_grid)
         current++; /* until gptq can run, its twin shows the same grid */
     if (current->status == ROW_PENDING)
         return;
@@ -87,11 +114,26 @@ void layer_update_rows(App *app) {
     state->request_due = true;
 }
 
+void layer_set_scheme(App *app, PtqScheme scheme) {
+    LayerState *state = &app->layer;
+    if (ptq_scheme_equal(&scheme, &state->scheme))
+        return;
+    if (state->trail_at + 1 == UNDO_DEPTH)
+        memmove(state->trail, state->trail + 1, state->trail_at * sizeof *state->trail);
+    else
+        state->trail_at++;
+    state->trail_count = state->trail_at + 1;
+    state->scheme = state->trail[state->trail_at] = scheme;
+    layer_update_rows(app);
+}
+
 static void forget_layer(App *app) {
     LayerState *state = &app->layer;
-    free(state->weights.profile);
-    free(state->inputs.profile);
-    state->weights = state->inputs = (Distribution){0};
+    answer_clear(&state->weights);
+    answer_clear(&state->inputs);
+    answers_clear(&state->answers);
+    state->outlier = 0;
+    state->context_open = false;
     state->row_count = 0;
     state->has_grid = false;
 }
@@ -122,19 +164,10 @@ static size_t first_layer(App *app) {
 }
 
 static void start(App *app) {
-    app->layer.scheme = app->options->scheme;
+    app->layer.scheme = app->layer.trail[0] = app->options->scheme;
+    app->layer.trail_count = 1;
+    app->layer.threshold = DEFAULT_OUTLIER_THRESHOLD;
     layer_go_to(app, first_layer(app));
-}
-
-static void receive_profile(Distribution *distribution, Event *event) {
-    if (!event->failed && !profile_summarize(event->profile, &distribution->summary, &event->error))
-        event->failed = true;
-    distribution->failed = event->failed;
-    if (event->failed)
-        return;
-    free(distribution->profile);
-    distribution->profile = event->profile;
-    event->profile = NULL;
 }
 
 static void receive_trial(LayerState *state, const Event *event) {
@@ -150,10 +183,12 @@ static void receive(App *app, Event *event) {
     LayerState *state = &app->layer;
     if (event->visit != state->visit)
         return;
+    if (event->kind == EVENT_LOOK)
+        answers_take(&state->answers, event); /* its pane tells of a failure */
     if (event->kind == EVENT_WEIGHTS)
-        receive_profile(&state->weights, event);
+        answer_take(&state->weights, event);
     else if (event->kind == EVENT_INPUTS)
-        receive_profile(&state->inputs, event);
+        answer_take(&state->inputs, event);
     else if (event->kind == EVENT_TRIAL)
         receive_trial(state, event);
     else
@@ -171,12 +206,21 @@ static bool take_request(App *app, Request *request) {
     for (size_t i = 0; i < state->row_count; i++)
         if (state->rows[i].status != ROW_DONE)
             request->schemes[request->scheme_count++] = state->rows[i].scheme;
+    request->current = state->rows[0].trial;
+    request->current.scheme = state->rows[0].scheme;
+    request->current.complete = state->rows[0].status == ROW_DONE;
+    size_t wanted = layer_wanted_looks(app, request->looks);
+    for (size_t i = 0; i < wanted; i++)
+        if (!answers_keep(&state->answers, &request->looks[i]))
+            request->looks[request->look_count++] = request->looks[i];
     return true;
 }
 
 const View layer_view = {
     .title = "Layer",
-    .groups = (const ActionGroup *const[]){&layer_scheme_actions, &layer_move_actions, NULL},
+    .groups = (const ActionGroup *const[]){&layer_scheme_actions, &layer_activation_actions,
+                                           &layer_page_actions, &layer_value_actions,
+                                           &layer_sweep_actions, &layer_move_actions, NULL},
     .start = start,
     .finish = forget_layer,
     .receive = receive,

@@ -1,16 +1,13 @@
 /* The Layer view's state: one layer, its profiles, and the schemes being compared on it. */
 #pragma once
 
-#include "stats/summary.h"
+#include "tui/answers.h"
+#include "tui/histogram.h"
 #include "tui/view.h"
 
-enum { MAX_PINS = 6, MAX_ROWS = MAX_PINS + 2 };
+enum { MAX_PINS = 6, MAX_ROWS = MAX_PINS + 2, UNDO_DEPTH = 128, LISTED_CHANNELS = 32 };
 
-typedef struct {
-    Profile *profile; /* NULL until it arrives */
-    Summary summary;
-    bool failed;
-} Distribution;
+typedef enum { PAGE_VALUES, PAGE_ERRORS, PAGE_SALIENCY, PAGE_SWEEPS, PAGE_COUNT } Page;
 
 typedef enum { ROW_PENDING, ROW_PARTIAL, ROW_DONE, ROW_FAILED } RowStatus;
 
@@ -24,12 +21,22 @@ typedef struct {
 typedef struct {
     size_t index;
     uint64_t visit;
-    Distribution weights, inputs;
-    bool linear; /* histogram heights; else logarithmic */
+    Answer weights, inputs;
+    Answers answers; /* to the looks of this visit */
+
+    Page page;
+    Zoom zoom;
+    TokenPart part;
+    double threshold;  /* an outlier's peak over the median channel's */
+    int outlier;       /* the cursor among the strongest channels */
+    bool context_open; /* the text around that outlier */
+    bool linear;       /* histogram heights; else logarithmic */
 
     /* As the user chose them. The rows hold what stands in for them on this layer. */
     PtqScheme scheme, pins[MAX_PINS];
     size_t pin_count;
+    PtqScheme trail[UNDO_DEPTH]; /* for undo and redo; `scheme` is the one at trail_at */
+    size_t trail_at, trail_count;
     SchemeRow rows[MAX_ROWS]; /* the current scheme, its rtn twin, then the pins, each once */
     size_t row_count;
     size_t baseline; /* the row of the latest pin, if there are pins */
@@ -42,14 +49,42 @@ typedef struct {
 } LayerState;
 
 extern const View layer_view;
-extern const ActionGroup layer_scheme_actions, layer_move_actions;
+extern const ActionGroup layer_scheme_actions, layer_activation_actions, layer_move_actions;
+extern const ActionGroup layer_page_actions, layer_value_actions, layer_sweep_actions;
 
 void layer_go_to(App *app, size_t index);
+/* A change that can be undone. */
+void layer_set_scheme(App *app, PtqScheme scheme);
 /* Brings the rows in line after a change to the scheme or the pins. */
 void layer_update_rows(App *app);
 
-/* The scheme itself, or if this layer refuses it, the same without what needs inputs. */
+/* The scheme itself, or if this layer refuses it, the same without the words refused. */
 PtqScheme layer_fit_scheme(const App *app, PtqScheme scheme);
 bool layer_matches_search(const Layer *layer, const char *search);
+
+/* layer_looks.c: what the pages need from the worker. An answer is never NULL, but its data is
+ * until it arrives. */
+
+/* Fills looks[REQUEST_MAX_LOOKS] for the page on show, the most urgent first. */
+size_t layer_wanted_looks(const App *app, Look *looks);
+/* Under the current scheme. */
+const Answer *layer_look(const App *app, LookKind kind);
+const Answer *layer_probe(const App *app, PtqScheme scheme);
+bool layer_has_activations(const App *app);
+/* Of the chosen tokens, before smoothing. */
+const Answer *layer_activations(const App *app);
+/* Fills top[LISTED_CHANNELS] with their strongest channels, and returns how many. */
+int layer_outliers(const App *app, Outlier *top);
+
+enum { CURVE_POINTS = 15, GRID_ROWS = 7, GRID_COLUMNS = 6 };
+
+/* The current scheme at a point of the curve (the last does not clip) or a cell of the table. */
+PtqScheme layer_curve_scheme(const App *app, int point);
+PtqScheme layer_grid_scheme(const App *app, int row, int column);
+double curve_ratio(int point);
+/* Where the current scheme is, or -1 off the curve or the table's rows or columns. */
+int layer_curve_point(const App *app);
+int layer_grid_row(const App *app);
+int layer_grid_column(const App *app);
 
 void layer_draw(const App *app, Rect body);

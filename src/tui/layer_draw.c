@@ -1,4 +1,5 @@
 /* Puts the Layer view together, with its title line and its list of layers. */
+#include "base/memory.h"
 #include "base/text.h"
 #include "tui/box.h"
 #include "tui/layer_panes.h"
@@ -53,25 +54,99 @@ static void draw_list(const App *app, Rect rect) {
     }
 }
 
+bool pane_explain_absence(const App *app, const Answer *answer, Rect inside) {
+    if (answer->data)
+        return false;
+    bool calibrating = answer != &app->layer.weights && !app->layer.inputs.data &&
+                       model_has_input(app->model, app->layer.index);
+    if (answer->failed || (calibrating && app->layer.inputs.failed))
+        box_placeholder(inside, STYLE_BAD,
+                        answer->problem[0] ? answer->problem : "could not be read");
+    else if (app->paused)
+        box_placeholder(inside, STYLE_FAINT, "paused");
+    else
+        box_placeholder(inside, STYLE_FAINT,
+                        calibrating ? paint_either("calibrating…", "calibrating...") : "…");
+    return true;
+}
+
+static void pane_both_maps(const App *app, Rect rect) {
+    pane_weight_map(app, rect_cut_left(&rect, rect.width / 2));
+    pane_error_map(app, rect);
+}
+
+typedef struct {
+    const char *title;
+    const char *hints[8];          /* keys and their word, by turns */
+    LayerPane *panes[LAYER_PANES]; /* where the lower two are NULL, the upper take their room */
+} PagePlan;
+
+static const PagePlan pages[PAGE_COUNT] = {
+    [PAGE_VALUES] = {"Values",
+                     {"a", "activations", "i I", "zoom", ", .", "outlier", "y", "first token"},
+                     {pane_weights, pane_inputs, pane_peaks, pane_outliers}},
+    [PAGE_ERRORS] = {"Errors",
+                     {"a", "activations", "w", "smooth"},
+                     {pane_weight_map, pane_error_map, pane_by_output, pane_by_input}},
+    [PAGE_SALIENCY] = {"Saliency",
+                       {"r", "prune", "d", "damping"},
+                       {pane_saliency, pane_saliency_map, pane_most_salient, pane_least_salient}},
+    [PAGE_SWEEPS] = {"Sweeps",
+                     {", .", "clip ratio", "← ↑ ↓ →", "table"},
+                     {pane_clip_curve, pane_bits_table}},
+};
+
+static void draw_tabs(Page shown, Rect line) {
+    paint_left(&line, STYLE_ACCENT, "Tab ");
+    for (Page page = 0; page < PAGE_COUNT; page++)
+        paint_left(&line, page == shown ? STYLE_STRONG : STYLE_FAINT,
+                   page == shown ? "[%s]" : " %s ", pages[page].title);
+    const char *const *hints = pages[shown].hints;
+    size_t count = 0;
+    for (int room = line.width; count < COUNT_OF(pages->hints) && hints[count]; count += 2) {
+        room -= paint_width(hints[count]) + paint_width(hints[count + 1]) + 3;
+        if (room < 0)
+            break;
+    }
+    for (; count > 0; count -= 2) {
+        paint_right(&line, STYLE_FAINT, " %s", hints[count - 1]);
+        paint_right(&line, STYLE_ACCENT, "  %s", hints[count - 2]);
+    }
+}
+
+static void draw_page(const App *app, const Rect *places) {
+    const LayerState *state = &app->layer;
+    const Layer *layer = &app->model->layers[state->index];
+    PagePlan page = pages[state->page];
+    if (state->page == PAGE_ERRORS && (layer_is_table(layer) || layer->role == ROLE_HEAD)) {
+        page.panes[0] = pane_both_maps;
+        page.panes[1] = pane_worst_rows;
+    }
+    for (int i = 0; i < LAYER_PANES; i++) {
+        Rect rect = places[i];
+        if (i < 2 && !page.panes[i + 2])
+            rect.height += places[i + 2].height;
+        if (page.panes[i] && !rect_is_empty(rect))
+            page.panes[i](app, rect);
+    }
+    if (state->context_open && !rect_is_empty(places[0])) {
+        Rect upper = places[0];
+        upper.width += places[1].y == upper.y ? places[1].width : 0;
+        pane_context(app, upper);
+    }
+}
+
 void layer_draw(const App *app, Rect body) {
-    static LayerPane *const panes[LAYER_PANES] = {pane_weights, pane_inputs, pane_peaks,
-                                                  pane_outliers};
-    const Profile *inputs = app->layer.inputs.profile;
-    bool few_tokens = inputs && inputs->rows < 2 * inputs->columns;
-    LayerLayout layout = layer_layout(body, (int)app->layer.row_count, few_tokens);
-    int margin = body.width >= 40;
+    int margin = body.width >= 40, rows = (int)app->layer.row_count;
+    Rect width_only = rect_inset(layer_layout(body, rows, 0).results, margin, 0);
+    width_only.height = 0;
+    LayerLayout layout = layer_layout(body, rows, notes_draw(app, width_only));
 
     draw_title(app, rect_inset(layout.title, margin, 0));
+    draw_tabs(app->layer.page, rect_inset(layout.tabs, margin, 0));
     if (!rect_is_empty(layout.list))
         draw_list(app, layout.list);
-    for (int i = 0; i < LAYER_PANES; i++)
-        if (!rect_is_empty(layout.panes[i]))
-            panes[i](app, layout.panes[i]);
+    draw_page(app, layout.panes);
     pane_results(app, layout.results);
-    if (few_tokens) {
-        Rect line = rect_inset(layout.warning, margin, 0);
-        paint_left(&line, STYLE_WARNING,
-                   "! %zu tokens for %zu inputs: with under twice as many, gptq's SQNR flatters",
-                   (size_t)inputs->rows, (size_t)inputs->columns);
-    }
+    notes_draw(app, rect_inset(layout.notes, margin, 0));
 }

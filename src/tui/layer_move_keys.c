@@ -86,4 +86,4 @@ static const Action actions[] = {
     {{'n'}, {'N'}, .run = repeat_search, "previous or next match"},
     {{'l'}, {0}, toggle_scale, "log or linear counts", HINT_EXTRA, "l", "log"},
 };
-const ActionGroup layer_move_actions = {"Layer", actions, COUNT_OF(actions)};
+const ActionGroup layer_move_actions = {"Layer", actions, COUNT_OF(actions), NULL};

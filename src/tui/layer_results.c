@@ -1,5 +1,6 @@
 /* The table of schemes under comparison. */
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -65,15 +66,42 @@ static void fill_figure(const LayerState *state, size_t index, size_t column, Ce
 }
 
 static size_t main_column(const App *app) {
-    return model_has_input(app->model, app->layer.index) ? SQNR : WEIGHT_SQNR;
+    return layer_has_activations(app) ? SQNR : WEIGHT_SQNR;
+}
+
+/* From the comma after the method, width, granularity and symmetry. */
+static char *later_words(char *scheme) {
+    enum { LEADING_WORDS = 4 };
+    for (int i = 0; i < LEADING_WORDS && *scheme; i++)
+        scheme += 1 + strcspn(scheme + 1, ",");
+    return scheme;
+}
+
+const char *results_folded_words(const App *app, int width, char text[PTQ_SCHEME_TEXT]) {
+    enum { FIGURES_WIDTH = 36 };
+    ptq_scheme_format(&app->layer.rows[0].scheme, text);
+    const char *later = later_words(text);
+    return *later && paint_width(text) > width - FIGURES_WIDTH ? later + 1 : NULL;
+}
+
+typedef struct {
+    const App *app;
+    const char *folded; /* or NULL */
+} Listing;
+
+static char *write_scheme(const Listing *listing, const PtqScheme *scheme, char *text) {
+    char *later = later_words(ptq_scheme_format(scheme, text));
+    if (listing->folded && *later && strcmp(later + 1, listing->folded) == 0)
+        text_format(later, PTQ_SCHEME_TEXT - (size_t)(later - text), ",…");
+    return text;
 }
 
 static void fill_cell(const void *context, size_t index, size_t column, Cell *cell) {
-    const App *app = context;
+    const App *app = ((const Listing *)context)->app;
     const SchemeRow *row = &app->layer.rows[index];
     cell->style = index == 0 ? STYLE_STRONG : STYLE_PLAIN;
     if (column == SCHEME) {
-        ptq_scheme_format(&row->scheme, cell->text);
+        write_scheme(context, &row->scheme, cell->text);
         cell->style = index == 0 ? STYLE_ACCENT : row->pinned ? STYLE_PIN : STYLE_PLAIN;
     } else if (has_figures(row)) {
         fill_figure(&app->layer, index, column, cell);
@@ -107,16 +135,18 @@ void pane_results(const App *app, Rect rect) {
         [AGAINST_PINNED] = {"against pinned", 14, ALIGN_RIGHT, state->pin_count ? 4 : 0},
         [TIME] = {"time", 8, ALIGN_RIGHT, 3},
     };
+    rect = rect_inset(rect, rect.width >= 40, 0);
+    char current[PTQ_SCHEME_TEXT];
+    Listing listing = {app, results_folded_words(app, rect.width, current)};
     columns[main_column(app)].priority = 7;
     columns[SCHEME].width = 26; /* most schemes fit, so the columns stay put as keys are pressed */
     for (const SchemeRow *row = state->rows; row < state->rows + state->row_count; row++) {
         char text[PTQ_SCHEME_TEXT];
         columns[SCHEME].width =
-            int_max(columns[SCHEME].width, paint_width(ptq_scheme_format(&row->scheme, text)));
+            int_max(columns[SCHEME].width, paint_width(write_scheme(&listing, &row->scheme, text)));
         if (has_figures(row) && isfinite(row->trial.result.predicted_kl))
             columns[PREDICTED_KL].priority = 5;
     }
-    rect = rect_inset(rect, rect.width >= 40, 0);
     draw_marks(state, rect_cut_left(&rect, 2));
-    table_draw(&(Table){columns, COLUMN_COUNT, state->row_count, fill_cell, app}, rect);
+    table_draw(&(Table){columns, COLUMN_COUNT, state->row_count, fill_cell, &listing}, rect);
 }

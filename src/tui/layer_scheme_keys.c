@@ -8,23 +8,30 @@ enum { LONGEST_LADDER = 16 };
 /* Steps until the scheme on show changes, passing over those that the layer refuses. */
 static void change_scheme(App *app, SchemeStep *move, int step) {
     LayerState *state = &app->layer;
-    PtqScheme candidate = state->scheme;
+    const PtqScheme *shown = &state->rows[0].scheme;
+    PtqScheme candidate = state->scheme, literal = *shown;
     const char *refusal = NULL;
     for (int i = 0; i < LONGEST_LADDER; i++) {
         move(&candidate, step);
-        PtqScheme fitted = layer_fit_scheme(app, candidate);
-        bool same = ptq_scheme_equal(&fitted, &state->rows[0].scheme);
-        bool clip_lost = move == step_clip && fitted.clip.mode != candidate.clip.mode;
-        if (!same && !clip_lost && !study_scheme_problem(app->model, state->index, &fitted)) {
-            state->scheme = candidate;
-            layer_update_rows(app);
+        move(&literal, step);
+        const char *problem = study_scheme_problem(app->model, state->index, &literal);
+        if (!problem && !ptq_scheme_equal(&literal, shown)) {
+            /* Words that only this layer refuses are kept for the next one. */
+            PtqScheme fitted = layer_fit_scheme(app, candidate);
+            layer_set_scheme(app, ptq_scheme_equal(&fitted, &literal) ? candidate : literal);
             return;
         }
-        if (!refusal && (!same || move == step_method))
-            refusal = study_scheme_problem(app->model, state->index, &candidate);
+        refusal = refusal ? refusal : problem;
     }
     if (refusal)
         app_say(app, TONE_WARNING, "%s", refusal);
+}
+
+static void change_activation_setting(App *app, SchemeStep *move, int step) {
+    if (ptq_scheme_rounds_activations(&app->layer.rows[0].scheme))
+        change_scheme(app, move, step);
+    else
+        app_say(app, TONE_WARNING, "Activations are not rounded; press a first.");
 }
 
 static void change_gptq_setting(App *app, SchemeStep *move, int step) {
@@ -66,6 +73,60 @@ static void change_damping(App *app, int step) {
     change_gptq_setting(app, step_damping, step);
 }
 
+static void change_activations(App *app, int step) {
+    change_scheme(app, step_activations, step);
+}
+
+static void change_activation_bits(App *app, int step) {
+    change_scheme(app, step_activation_bits, step);
+}
+
+static void change_activation_scale(App *app, int step) {
+    change_activation_setting(app, step_activation_scale, step);
+}
+
+static void change_activation_clip(App *app, int step) {
+    change_activation_setting(app, step_activation_clip, step);
+}
+
+static void change_activation_symmetry(App *app, int step) {
+    change_activation_setting(app, step_activation_symmetry, step);
+}
+
+static void change_bias(App *app, int step) {
+    change_activation_setting(app, step_bias, step);
+}
+
+static void change_smoothing(App *app, int step) {
+    change_scheme(app, step_smoothing, step);
+}
+
+static void change_pruning(App *app, int step) {
+    change_scheme(app, step_pruning, step);
+}
+
+static void apply_remedy(App *app, int step) {
+    (void)step;
+    const Diagnosis *diagnosis = layer_look(app, LOOK_DIAGNOSIS)->data;
+    if (!diagnosis)
+        app_say(app, TONE_PLAIN, "The remedies have not been tried yet.");
+    else if (ptq_scheme_equal(&diagnosis->remedy, &app->layer.rows[0].scheme))
+        app_say(app, TONE_PLAIN, "No standard remedy helps here.");
+    else
+        layer_set_scheme(app, diagnosis->remedy);
+}
+
+static void undo_or_redo(App *app, int step) {
+    LayerState *state = &app->layer;
+    if (step > 0 ? state->trail_at + 1 == state->trail_count : state->trail_at == 0) {
+        app_say(app, TONE_PLAIN, "Nothing to %s.", step > 0 ? "redo" : "undo");
+        return;
+    }
+    state->trail_at += step;
+    state->scheme = state->trail[state->trail_at];
+    layer_update_rows(app);
+}
+
 static bool accept_scheme(App *app, const char *text) {
     PtqScheme scheme;
     char reason[256];
@@ -76,8 +137,7 @@ static bool accept_scheme(App *app, const char *text) {
         app_say(app, TONE_ERROR, "%s", problem);
         return false;
     }
-    app->layer.scheme = scheme;
-    layer_update_rows(app);
+    layer_set_scheme(app, scheme);
     return true;
 }
 
@@ -123,8 +183,23 @@ static const Action actions[] = {
     {{'s'}, {0}, change_symmetry, "symmetric or not", HINT_MAIN, "s", "sym"},
     {{'o'}, .run = change_order, "gptq's column order"},
     {{'d'}, {'D'}, .run = change_damping, "gptq's damping"},
+    {{'r'}, {'R'}, .run = change_pruning, "pruning"},
+    {{'f'}, .run = apply_remedy, "apply the remedy"},
+    {{'U', CONTROL('R')}, {'u'}, undo_or_redo, "undo or redo", HINT_EXTRA, "u", "undo"},
     {{'e', ':'}, {0}, type_scheme, "type a scheme", HINT_EXTRA, "e", "edit"},
     {{'p'}, {0}, toggle_pin, "pin or unpin, to compare", HINT_MAIN, "p", "pin"},
     {{'P'}, .run = drop_pins, "drop all pins"},
 };
-const ActionGroup layer_scheme_actions = {"Scheme", actions, COUNT_OF(actions)};
+const ActionGroup layer_scheme_actions = {"Scheme", actions, COUNT_OF(actions), NULL};
+
+static const Action activation_actions[] = {
+    {{'a'}, {0}, change_activations, "round them or not", HINT_EXTRA, "a", "activations"},
+    {{')'}, {'('}, .run = change_activation_bits, "fewer or more bits"},
+    {{'t'}, {'T'}, .run = change_activation_scale, "tensor, channel, token"},
+    {{'v'}, {'V'}, .run = change_activation_clip, "clipping"},
+    {{'z'}, .run = change_activation_symmetry, "zero point or not"},
+    {{'b'}, .run = change_bias, "bias in float or INT32"},
+    {{'w'}, {'W'}, change_smoothing, "smooth into the weights", HINT_EXTRA, "w", "smooth"},
+};
+const ActionGroup layer_activation_actions = {"Activations", activation_actions,
+                                              COUNT_OF(activation_actions), NULL};

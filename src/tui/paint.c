@@ -7,6 +7,7 @@
 #include <utf8proc.h>
 #include <wchar.h>
 
+#include "base/memory.h"
 #include "base/text.h"
 
 enum { LINE_BYTES = 2048, DEFAULT = -1 };
@@ -36,12 +37,16 @@ static const struct {
     {114, COLOR_GREEN, 0, 0, 0},
 };
 
-static const wchar_t symbols[] = L"─│╭╮╰╯┊▁▂▃▄▅▆▇█━▸…×·−↑↓←→";
-static const char stand_ins[] = "-|++++:__..:###=>~x--^v<>";
+static const wchar_t symbols[] = L"─│╭╮╰╯┊▁▂▃▄▅▆▇█━▸…×·−↑↓←→╵░▒▓●";
+static const char stand_ins[] = "-|++++:__..:###=>~x--^v<>'.+*o";
 _Static_assert(sizeof symbols / sizeof *symbols == sizeof stand_ins, "one stand-in a symbol");
 
+/* From dark violet through red to pale yellow, rising in lightness. */
+static const short heat_colors[] = {17, 54, 90, 126, 162, 167, 203, 209, 215, 221, 229};
+enum { HEAT_LEVELS = sizeof heat_colors / sizeof *heat_colors, FIRST_HEAT_PAIR = STYLE_COUNT + 1 };
+
 static struct {
-    bool ascii;
+    bool ascii, half_blocks;
     attr_t attributes[STYLE_COUNT];
     int cursor_x, cursor_y;
 } painter;
@@ -58,6 +63,10 @@ void paint_init(bool ascii, bool color) {
         painter.attributes[style] =
             attributes | (color ? COLOR_PAIR(pair) : palette[style].without_color);
     }
+    painter.half_blocks = rich && !ascii;
+    for (int i = 0; painter.half_blocks && i < HEAT_LEVELS * HEAT_LEVELS; i++)
+        init_pair((short)(FIRST_HEAT_PAIR + i), heat_colors[i / HEAT_LEVELS],
+                  heat_colors[i % HEAT_LEVELS]);
 }
 
 Rect paint_begin(void) {
@@ -162,6 +171,22 @@ void paint_fill(Rect rect, Style style, const char *symbol) {
     for (int y = rect.y; y < rect.y + rect.height; y++)
         for (int x = rect.x; x < rect.x + rect.width; x++)
             put(x, y, 1, symbol);
+}
+
+static int level_of(double share, int levels) {
+    return int_clamp((int)(share * levels), 0, levels - 1);
+}
+
+void paint_heat(int x, int y, double upper, double lower) {
+    static const char *const shades[] = {" ", "░", "▒", "▓", "█"};
+    if (painter.half_blocks) {
+        attrset(COLOR_PAIR(FIRST_HEAT_PAIR + level_of(upper, HEAT_LEVELS) * HEAT_LEVELS +
+                           level_of(lower, HEAT_LEVELS)));
+        put(x, y, 1, "▀");
+    } else {
+        attrset(painter.attributes[STYLE_PLAIN]);
+        put(x, y, 1, shades[level_of(upper > lower ? upper : lower, COUNT_OF(shades))]);
+    }
 }
 
 /* The bytes of printable text that go on one line: whole words if possible, and never none. */

@@ -49,5 +49,9 @@ void paint_right(Rect *line, Style style, const char *format, ...) PRINTF_LIKE(3
 /* Repeats a symbol one column wide. */
 void paint_fill(Rect rect, Style style, const char *symbol);
 
+/* One cell of a heat map, as two halves from 0 to 1. Without 256 colours the hotter sets a shade.
+ */
+void paint_heat(int x, int y, double upper, double lower);
+
 /* Breaks text between words, and returns the lines that all of it needs. */
 int paint_paragraph(Rect rect, Align align, Style style, const char *text);

@@ -4,8 +4,7 @@
 
 enum { USUAL_GROUP = 64 };
 
-/* The nearest rung beyond `value`, which may lie between rungs; `value` at the ladder's end. */
-static double climb(const double *rungs, size_t count, double value, int step) {
+double ladder_climb(const double *rungs, size_t count, double value, int step) {
     for (size_t i = 0; i < count; i++) {
         double rung = rungs[step > 0 ? i : count - 1 - i];
         if ((rung - value) * step > 0)
@@ -19,21 +18,21 @@ static size_t go_round(size_t index, size_t count, int step) {
 }
 
 void step_bits(PtqScheme *scheme, int step) {
-    static const double widths[] = {2, 3, 4, 5, 6, 7, 8};
-    scheme->bits = (int)climb(widths, COUNT_OF(widths), scheme->bits, step);
+    static const double widths[] = {2, 3, 4, 5, 6, 7, 8, PTQ_UNROUNDED};
+    scheme->bits = (int)ladder_climb(widths, COUNT_OF(widths), scheme->bits, step);
 }
 
 void step_group_size(PtqScheme *scheme, int step) {
     static const double sizes[] = {8, 16, 32, 64, 128, 256, 512, 1024};
     scheme->group = scheme->granularity == PTQ_GROUP
-                        ? (size_t)climb(sizes, COUNT_OF(sizes), (double)scheme->group, step)
+                        ? (size_t)ladder_climb(sizes, COUNT_OF(sizes), (double)scheme->group, step)
                         : USUAL_GROUP;
     scheme->granularity = PTQ_GROUP;
 }
 
 void step_damping(PtqScheme *scheme, int step) {
     static const double shares[] = {0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3};
-    scheme->damp = climb(shares, COUNT_OF(shares), scheme->damp, step);
+    scheme->damp = ladder_climb(shares, COUNT_OF(shares), scheme->damp, step);
 }
 
 void step_granularity(PtqScheme *scheme, int step) {
@@ -45,16 +44,20 @@ void step_granularity(PtqScheme *scheme, int step) {
     scheme->group = scheme->granularity == PTQ_GROUP ? USUAL_GROUP : 0;
 }
 
+static PtqClip next_clip(const PtqClip *ring, size_t count, PtqClip clip, int step) {
+    size_t at = 0; /* a typed value counts as the last stop of its mode that is not below it */
+    for (size_t i = 1; i < count; i++)
+        if (ring[i].mode == clip.mode && (!at || ring[i].value >= clip.value))
+            at = i;
+    return ring[go_round(at, count, step)];
+}
+
 void step_clip(PtqScheme *scheme, int step) {
     static const PtqClip ring[] = {
         {PTQ_CLIP_NONE, 0},    {PTQ_CLIP_MSE, 0},     {PTQ_CLIP_ACT, 0},
         {PTQ_CLIP_RATIO, 0.9}, {PTQ_CLIP_RATIO, 0.8}, {PTQ_CLIP_PERCENTILE, 99.9},
     };
-    size_t at = 0; /* a typed value counts as the last stop of its mode that is not below it */
-    for (size_t i = 1; i < COUNT_OF(ring); i++)
-        if (ring[i].mode == scheme->clip.mode && (!at || ring[i].value >= scheme->clip.value))
-            at = i;
-    scheme->clip = ring[go_round(at, COUNT_OF(ring), step)];
+    scheme->clip = next_clip(ring, COUNT_OF(ring), scheme->clip, step);
 }
 
 void step_method(PtqScheme *scheme, int step) {
@@ -70,4 +73,66 @@ void step_symmetry(PtqScheme *scheme, int step) {
 void step_order(PtqScheme *scheme, int step) {
     (void)step;
     scheme->order = scheme->order == PTQ_ORDER_ACT ? PTQ_ORDER_NATURAL : PTQ_ORDER_ACT;
+}
+
+static void set_activation_bits(PtqScheme *scheme, int bits) {
+    scheme->activation_bits = bits;
+    if (bits != PTQ_UNROUNDED)
+        return;
+    scheme->activation_scale = PTQ_ASCALE_TENSOR;
+    scheme->activation_clip = (PtqClip){PTQ_CLIP_NONE, 0};
+    scheme->activation_symmetric = scheme->integer_bias = false;
+}
+
+void step_activations(PtqScheme *scheme, int step) {
+    (void)step;
+    set_activation_bits(scheme, scheme->activation_bits == PTQ_UNROUNDED ? 8 : PTQ_UNROUNDED);
+}
+
+void step_activation_bits(PtqScheme *scheme, int step) {
+    static const double widths[] = {4, 5, 6, 7, 8, PTQ_UNROUNDED};
+    set_activation_bits(scheme,
+                        (int)ladder_climb(widths, COUNT_OF(widths), scheme->activation_bits, step));
+}
+
+void step_activation_scale(PtqScheme *scheme, int step) {
+    scheme->activation_scale =
+        (PtqActivationScale)go_round(scheme->activation_scale, PTQ_ASCALE_TOKEN + 1, step);
+}
+
+void step_activation_clip(PtqScheme *scheme, int step) {
+    static const PtqClip ring[] = {
+        {PTQ_CLIP_NONE, 0},           {PTQ_CLIP_MSE, 0},           {PTQ_CLIP_KL, 0},
+        {PTQ_CLIP_PERCENTILE, 99.99}, {PTQ_CLIP_PERCENTILE, 99.9},
+    };
+    scheme->activation_clip = next_clip(ring, COUNT_OF(ring), scheme->activation_clip, step);
+}
+
+void step_activation_symmetry(PtqScheme *scheme, int step) {
+    (void)step;
+    scheme->activation_symmetric = !scheme->activation_symmetric;
+}
+
+void step_bias(PtqScheme *scheme, int step) {
+    (void)step;
+    scheme->integer_bias = !scheme->integer_bias;
+}
+
+void step_smoothing(PtqScheme *scheme, int step) {
+    static const double ring[] = {0, 0.5, 0.65, 0.8, 0.25};
+    size_t at = COUNT_OF(ring) - 1;
+    while (at > 0 && ring[at] != scheme->smooth)
+        at--;
+    scheme->smooth = ring[go_round(at, COUNT_OF(ring), step)];
+}
+
+void step_pruning(PtqScheme *scheme, int step) {
+    static const PtqPrune ring[] = {
+        {PTQ_PRUNE_NONE, 0},    {PTQ_PRUNE_2_OF_4, 0},   {PTQ_PRUNE_SHARE, 0.25},
+        {PTQ_PRUNE_SHARE, 0.5}, {PTQ_PRUNE_SHARE, 0.75},
+    };
+    size_t at = COUNT_OF(ring) - 1;
+    while (at > 0 && (ring[at].mode != scheme->prune.mode || ring[at].share > scheme->prune.share))
+        at--;
+    scheme->prune = ring[go_round(at, COUNT_OF(ring), step)];
 }

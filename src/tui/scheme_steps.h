@@ -6,6 +6,13 @@
 typedef void SchemeStep(PtqScheme *scheme, int step);
 
 /* These stop at their ends. */
-SchemeStep step_bits, step_group_size, step_damping;
+SchemeStep step_bits, step_group_size, step_damping, step_activation_bits;
 /* These go round. */
 SchemeStep step_granularity, step_clip, step_method, step_symmetry, step_order;
+SchemeStep step_activation_scale, step_activation_clip, step_activation_symmetry, step_bias;
+SchemeStep step_smoothing, step_pruning;
+/* Between a8 and none. Like step_activation_bits, it drops the words that need activations. */
+SchemeStep step_activations;
+
+/* The nearest rung beyond `value`, which may lie between rungs; `value` at the ladder's end. */
+double ladder_climb(const double *rungs, size_t count, double value, int step);

@@ -183,6 +183,7 @@ bool terminal_read_key(Key *key) {
         {KEY_RIGHT, K_RIGHT},   {KEY_HOME, K_HOME},       {KEY_END, K_END},
         {KEY_PPAGE, K_PAGE_UP}, {KEY_NPAGE, K_PAGE_DOWN}, {KEY_DC, K_DELETE},
         {KEY_ENTER, K_ENTER},   {KEY_F(1), K_F1},         {KEY_BACKSPACE, K_BACKSPACE},
+        {KEY_BTAB, K_BACK_TAB},
     };
     wint_t code;
     int kind = get_wch(&code);

@@ -25,6 +25,7 @@ typedef struct {
     const char *title;
     const Action *actions;
     size_t count;
+    bool (*applies)(const App *app); /* NULL for always. An earlier group's keys win. */
 } ActionGroup;
 
 typedef struct {
@@ -33,7 +34,7 @@ typedef struct {
     /* Once, when the model has opened. */
     void (*start)(App *app);
     void (*finish)(App *app);
-    /* Every view hears every event. To keep its profile, a view sets that to NULL. */
+    /* Every view hears every event. To keep its data, a view sets that to NULL. */
     void (*receive)(App *app, Event *event);
     /* True, once, when the view needs new work from the worker. */
     bool (*take_request)(App *app, Request *request);

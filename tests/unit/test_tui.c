@@ -17,10 +17,10 @@ static int shared_area(Rect a, Rect b) {
 
 static void check_tiling(int width, int height, int results, int status_lines) {
     FrameLayout frame = frame_layout(width, height, status_lines);
-    LayerLayout layer = layer_layout(frame.body, results, status_lines > 1);
-    const Rect parts[] = {frame.header,   frame.status,   frame.footer,  layer.title,
-                          layer.list,     layer.results,  layer.warning, layer.panes[0],
-                          layer.panes[1], layer.panes[2], layer.panes[3]};
+    LayerLayout layer = layer_layout(frame.body, results, status_lines > 1 ? status_lines : 0);
+    const Rect parts[] = {frame.header,   frame.status,   frame.footer,   layer.title,
+                          layer.list,     layer.results,  layer.notes,    layer.tabs,
+                          layer.panes[0], layer.panes[1], layer.panes[2], layer.panes[3]};
     int area = 0;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         assert_true(parts[i].width >= 0 && parts[i].height >= 0);

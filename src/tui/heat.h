@@ -1,0 +1,8 @@
+/* A matrix's magnitudes as colours or shades, on a logarithmic scale. */
+#pragma once
+
+#include "study/inspect.h"
+#include "tui/paint.h"
+
+/* Draws the frame too, with the scale in its lower edge. Returns the inside; `map` may be NULL. */
+Rect heat_draw(Rect rect, const char *title, const HeatMap *map);
