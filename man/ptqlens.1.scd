@@ -163,6 +163,108 @@ A combination that makes no sense is refused with its reason.
 
 # KEYS
 
+*?* lists these on the screen. Where a letter steps through values, its capital
+steps back. A key passes over schemes that the layer refuses.
+
+## Scheme
+
+*-* *+*
+	Fewer or more bits a weight; after *w8* comes *w16*.
+
+*g*, *<* *>*
+	Granularity; a smaller or larger group.
+
+*c*, *m*, *s*
+	Clipping; *gptq* or *rtn*; symmetric or not.
+
+*o*, *d*
+	GPTQ's column order; its damping.
+
+*r*
+	Pruning: none, 2:4, a quarter, a half, three quarters.
+
+*f*
+	Apply the remedy that the diagnosis names.
+
+*u*, *U* or *Ctrl-R*
+	Undo; redo.
+
+*e* or *:*
+	Type a scheme. *Ctrl-W* deletes a word and *Ctrl-U* all before the cursor.
+
+*p*, *P*
+	Pin or unpin the scheme, to compare others with it; drop all pins.
+
+## Activations
+
+*a*, *(* *)*
+	Round them to 8 bits, or stop; fewer or more bits. Stopping also drops
+	*ascale*, *aclip*, *azero* and *bias*.
+
+*t*, *v*, *z*, *b*
+	*ascale*; *aclip*; *azero*; *bias*.
+
+*w*
+	Smoothing: 0, 0.5, 0.65, 0.8, 0.25. The histograms and the peaks then show
+	before and after.
+
+## Pages
+
+*Tab* and *Shift-Tab* turn the pages. Each is computed only while it is shown.
+
+Values
+	Histograms of weights and activations, peaks by channel, and outliers. Ticks
+	under a histogram are the grid's levels, once they are two columns apart.
+	*i* and *I* zoom in and out, *H* and *L* pan, and *0* shows the whole range.
+	*{* and *}* set the outlier threshold. *y* shows all tokens, all but each
+	window's first, or only those. *,* and *.* choose an outlier; *Enter* shows
+	the text around its token and *Esc* hides it.
+
+Errors
+	Maps of the weights and of their error, each cell the largest magnitude in
+	its part, and the error's shares by output and input channel. A table or the
+	head also lists its worst tokens.
+
+Saliency
+	What removing a weight would cost: a histogram, a map, and the most and
+	least salient weights.
+
+Sweeps
+	Error against clip ratio, where *,* and *.* set the ratio, and SQNR by bits
+	and granularity, where the arrows set both. Only the schemes that a cursor
+	sets are recorded.
+
+## Layers
+
+*[* *]*, *k* *j*, *Up* *Down*
+	The previous or next layer.
+
+*PgUp* *PgDn*, *Left* *Right*
+	The same layer in the previous or next block.
+
+*Home*, *End*
+	The first or last layer.
+
+*/*, *n* *N*
+	Find a layer by words of its name; the next or previous match.
+
+*l*
+	Logarithmic or linear counts in histograms.
+
+## General
+
+*?* or *F1*
+	Help. The arrows scroll it.
+
+*Ctrl-C*
+	Pause calibration and the page's work until the layer, scheme or page
+	changes. With nothing to pause, quit.
+
+*Ctrl-L*, *Ctrl-Z*
+	Repaint; suspend.
+
+*q* or *Q*
+	Quit.
 
 # JSON
 

@@ -34,6 +34,7 @@ EIGHTHS = "▁▂▃▄▅▆▇█"
 @dataclass(frozen=True)
 class Pen:
     color: Color = FOREGROUND
+    background: Color = BACKGROUND
     bold: bool = False
     reverse: bool = False
 
@@ -60,6 +61,10 @@ def apply_codes(pen: Pen, parameters: str) -> Pen:
             pen = replace(pen, reverse=code == 7)
         elif code == 38 and next(codes) == 5:
             pen = replace(pen, color=palette(next(codes)))
+        elif code == 48 and next(codes) == 5:
+            pen = replace(pen, background=palette(next(codes)))
+        elif code == 49:
+            pen = replace(pen, background=BACKGROUND)
         elif 30 <= code <= 39:
             pen = replace(pen, color=FOREGROUND if code == 39 else palette(code - 30))
     return pen
@@ -84,11 +89,17 @@ def render(screen: str, width: int, height: int) -> Image.Image:
     draw = ImageDraw.Draw(image)
     for column, row, character, pen in cells(screen):
         x, y = MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT
+        right = x + CELL_WIDTH - 1
+        if pen.background != BACKGROUND:
+            draw.rectangle((x, y, right, y + CELL_HEIGHT - 1), fill=pen.background)
         # Terminals draw blocks themselves, to fill the cell exactly.
+        if character == "▀":
+            draw.rectangle((x, y, right, y + CELL_HEIGHT // 2 - 1), fill=pen.color)
+            continue
         eighths = 8 if pen.reverse else EIGHTHS.find(character) + 1
         if eighths:
             top = y + CELL_HEIGHT * (8 - eighths) // 8
-            draw.rectangle((x, top, x + CELL_WIDTH - 1, y + CELL_HEIGHT - 1), fill=pen.color)
+            draw.rectangle((x, top, right, y + CELL_HEIGHT - 1), fill=pen.color)
         if character not in EIGHTHS:
             draw.text((x, y), character, font=fonts[pen.bold], fill=BACKGROUND if pen.reverse else pen.color)
     return image

@@ -156,6 +156,86 @@ class LayerViewTest(ScreenTest):
             self.terminal.wait_for(PROMPT + "$")
 
 
+class LaboratoryTest(ScreenTest):
+    def start_on_demo(self, layer="3.mlp.down_proj", **environment):
+        self.start("demo", "--tokens", "1024", "--layer", layer, **environment)
+        return self.terminal.wait_for("▸.* dB")
+
+    def current_sqnr(self, scheme):
+        return float(re.search(r"▸[* ][gr].* ([\d.]+) dB", self.wait_for_result(scheme))[1])
+
+    def test_activations_remedy_and_undo(self):
+        self.start_on_demo()
+        self.terminal.type("m++++a")
+        before = self.current_sqnr("rtn,w8,row,asym,a8")
+        self.terminal.wait_for(r"weights [\d.]+%, activations \d+% +integer, [\d.]+ bits of headroom")
+        gain = float(self.terminal.wait_for_match(r"gains\s+([\d.]+)\s+dB\s+\(press\s+f\)")[1])
+        self.terminal.press("f")
+        after = self.terminal.wait_for_match(r"▸ rtn,w8,row,asym,(a8,|…).* ([\d.]+) dB")[2]
+        self.assertAlmostEqual(float(after) - before, gain, delta=0.61)
+        self.terminal.type("uG")
+        self.wait_for_result("rtn,w8,g64,asym,a8")
+        self.terminal.wait_for("simulated in float")
+
+    def test_smoothing_and_a_long_scheme(self):
+        self.start_on_demo()
+        self.terminal.type("cavzw")
+        self.wait_for_result("gptq,w4,row,asym,…")
+        self.terminal.wait_for("… clip=mse,a8,aclip=mse,azero=off,smooth=0.5")
+        self.terminal.wait_for("folds into model.layers.3.mlp.up_proj")
+        peaks = self.terminal.wait_for_match(r"Peaks to ([\d.]+).*After, to ([\d.]+)")
+        self.assertLess(float(peaks[2]), float(peaks[1]))
+
+    def test_zoom_threshold_tokens_and_context(self):
+        self.start_on_demo()
+        self.terminal.type("++++iiiiii}y")
+        self.terminal.wait_for("(?s)×64 log.*no first tokens.*╵.*above 10× the median")
+        self.terminal.type("y.\r")
+        self.terminal.wait_for(r"(?s)Channel \d+ at token 0 of window.*the window starts here")
+        self.terminal.press("Escape")
+        self.terminal.wait_for("first tokens only")
+
+    def test_errors_and_saliency(self):
+        self.start_on_demo()
+        self.terminal.press("Tab")
+        self.terminal.wait_for(r"(?s)Weight error.*▀▀▀.*by output channel ─* max.*by input channel ─* max")
+        self.terminal.press("Tab")
+        self.terminal.wait_for(r"(?s)▀▀▀.*Most salient.*w\[\d+,\d+\].*w\[\d+,\d+\]")
+
+    def test_a_table_without_colour(self):
+        self.assertIn("Looked-up vectors", self.start_on_demo("embed_tokens", NO_COLOR="1"))
+        self.terminal.press("Tab")
+        self.terminal.wait_for(r'(?s)Worst tokens.*".+" +\d+ +\d+ +[\d.]+%')
+        self.terminal.wait_for("[░▒▓]{3}")
+        self.assertNotRegex(self.terminal.screen(escapes=True), COLOR)
+
+    def test_the_sweeps_set_the_scheme(self):
+        self.start_on_layer_file()
+        self.terminal.press("BTab")
+        cell = self.terminal.wait_for_match(r"│ w5 +[\d.]+ +([\d.]+)")[1]
+        self.terminal.press("Down")
+        self.assertEqual(self.current_sqnr("gptq,w5,row,asym"), float(cell))
+        self.terminal.type(",,")
+        sqnr = self.current_sqnr("gptq,w5,row,asym,clip=0.9")
+        self.terminal.wait_for(f"▸ 0.90 {sqnr} dB")
+        self.assertEqual(self.sql("SELECT scheme FROM results WHERE scheme LIKE '%w7%'"), [])
+
+    def test_help_scrolls_to_its_end(self):
+        self.start_on_layer_file()
+        self.terminal.press("?", *["NPage"] * 6)
+        self.terminal.wait_for(r"(?s)pause work.*largest[\s│]+value")
+
+    def test_ctrl_c_pauses_and_a_key_resumes(self):
+        self.start("demo", "--tokens", "all", "--layer", "5.mlp.down_proj", "--threads", "1")
+        self.terminal.wait_for(r"\A.*1 Layer.*[━─]{10}")
+        self.terminal.press("C-c")
+        self.terminal.wait_for(r"\A.*paused")
+        self.terminal.press("-")
+        self.terminal.wait_for(r"\A.*1 Layer.*[━─]{10}")
+        self.terminal.press("C-c", "C-c")
+        self.terminal.wait_for(PROMPT + "$")
+
+
 class TerminalTest(ScreenTest):
     def assert_restored(self, status):
         self.terminal.wait_for(PROMPT + "$")

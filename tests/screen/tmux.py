@@ -63,3 +63,6 @@ class Tmux:
 
     def wait_for(self, pattern: str) -> str:
         return self.wait_until(lambda screen: re.search(pattern, screen, re.MULTILINE), pattern)
+
+    def wait_for_match(self, pattern: str) -> re.Match[str]:
+        return next(re.finditer(pattern, self.wait_for(pattern), re.MULTILINE))

@@ -199,18 +199,101 @@ static void check_request(App *app, const char *expected) {
     assert_false(app_take_request(app, &request));
 }
 
-static void no_key_is_bound_twice(void **state) {
+static void check_keys_are_distinct(const App *app) {
     Key seen[512];
     size_t count = 0;
     const ActionGroup *group;
-    for (size_t g = 0; (group = app_action_group(*state, g)); g++)
-        for (size_t i = 0; i < group->count * ACTION_KEYS; i++) {
+    for (size_t g = 0; (group = app_action_group(app, g)); g++)
+        for (size_t i = 0; group_applies(group, app) && i < group->count * ACTION_KEYS; i++) {
             seen[count++] = group->actions[i / ACTION_KEYS].forward[i % ACTION_KEYS];
             seen[count++] = group->actions[i / ACTION_KEYS].back[i % ACTION_KEYS];
         }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        bool table_takes_it =
+            app->layer.page == PAGE_SWEEPS && seen[i] >= K_UP && seen[i] <= K_RIGHT;
         for (size_t j = 0; j < i; j++)
-            assert_true(seen[i] == K_NONE || seen[i] != seen[j]);
+            assert_true(seen[i] == K_NONE || table_takes_it || seen[i] != seen[j]);
+    }
+}
+
+static void no_key_is_bound_twice(void **state) {
+    for (int page = 0; page < PAGE_COUNT; page++) {
+        check_keys_are_distinct(*state);
+        app_press(*state, K_TAB);
+    }
+}
+
+static void check_scheme(App *app, const char *keys, const char *expected) {
+    char text[PTQ_SCHEME_TEXT];
+    type(app, keys);
+    assert_string_equal(ptq_scheme_format(&app->layer.rows[0].scheme, text), expected);
+}
+
+static void activation_words_go_with_their_bits(void **state) {
+    check_scheme(*state, "t", "gptq,w4,row,asym");
+    check_scheme(*state, "a(vzw", "gptq,w4,row,asym,a7,aclip=mse,azero=off,smooth=0.5");
+    check_scheme(*state, "a", "gptq,w4,row,asym,smooth=0.5");
+    check_scheme(*state, "Wa", "gptq,w4,row,asym,a8");
+}
+
+static void changes_can_be_undone_and_redone(void **state) {
+    App *app = *state;
+    check_scheme(app, "-suuu", "gptq,w4,row,asym");
+    check_scheme(app, "UUU", "gptq,w3,row,sym");
+    check_scheme(app, "umU", "rtn,w3,row,asym");
+    for (int i = 0; i < UNDO_DEPTH; i++)
+        type(app, "ss");
+    check_scheme(app, "+uu", "rtn,w3,row,sym");
+}
+
+static void keys_never_reach_a_refused_scheme(void **state) {
+    App *app = *state;
+    const char keys[] = "+++-gG<>cCmsodrRa()tTvVzbwWuU[[]\t,.";
+    uint32_t seed = 1;
+    for (int press = 0; press < 5000; press++) {
+        seed = seed * 1664525 + 1013904223;
+        app_press(app, keys[(seed >> 16) % (sizeof keys - 1)]);
+        assert_null(study_scheme_problem(app->model, app->layer.index, &app->layer.rows[0].scheme));
+    }
+}
+
+static size_t count_looks(App *app, LookKind kind) {
+    Request request;
+    assert_true(app_take_request(app, &request));
+    size_t count = 0;
+    for (size_t i = 0; i < request.look_count; i++)
+        count += request.looks[i].kind == kind;
+    return count;
+}
+
+static void pages_ask_once_and_only_while_shown(void **state) {
+    App *app = *state;
+    assert_int_equal(count_looks(app, LOOK_WEIGHT_MAP), 0);
+    type(app, "\t");
+    assert_int_equal(count_looks(app, LOOK_WEIGHT_MAP), 1);
+    Event event = {EVENT_LOOK, app->layer.visit,
+                   .look = {.kind = LOOK_WEIGHT_MAP, .scheme = ptq_scheme_default()}};
+    event.data = memory_new(1, sizeof(HeatMap), &event.error);
+    app_receive(app, &event);
+    type(app, "-");
+    assert_int_equal(count_looks(app, LOOK_WEIGHT_MAP), 0);
+    type(app, "w");
+    assert_int_equal(count_looks(app, LOOK_WEIGHT_MAP), 1);
+    type(app, "\t\t");
+    assert_int_equal(count_looks(app, LOOK_PROBE), CURVE_POINTS + GRID_ROWS * GRID_COLUMNS);
+}
+
+static void zooming_stays_within_the_range(void **state) {
+    (void)state;
+    Zoom zoom = {.level = 2};
+    const double expected[][2] = {{-2, 2}, {8, 12}, {-4, 0}};
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        double range[] = {-4, 12};
+        zoom_apply(zoom, &range[0], &range[1]);
+        assert_memory_equal(range, expected[i], sizeof range);
+        for (int press = 0; press < 20; press++)
+            zoom_pan(&zoom, i == 0 ? 1 : -1);
+    }
 }
 
 static void requests_ask_only_for_what_is_missing(void **state) {
@@ -258,6 +341,11 @@ int main(void) {
         cmocka_unit_test(the_prompt_edits_whole_characters),
         cmocka_unit_test(steps_stay_valid_and_can_be_taken_back),
         cmocka_unit_test_setup_teardown(no_key_is_bound_twice, open_app, close_app),
+        cmocka_unit_test(zooming_stays_within_the_range),
+        cmocka_unit_test_setup_teardown(activation_words_go_with_their_bits, open_app, close_app),
+        cmocka_unit_test_setup_teardown(changes_can_be_undone_and_redone, open_app, close_app),
+        cmocka_unit_test_setup_teardown(keys_never_reach_a_refused_scheme, open_app, close_app),
+        cmocka_unit_test_setup_teardown(pages_ask_once_and_only_while_shown, open_app, close_app),
         cmocka_unit_test_setup_teardown(requests_ask_only_for_what_is_missing, open_app, close_app),
         cmocka_unit_test_setup_teardown(a_layer_with_no_input_gets_rtn, open_on_layer_file,
                                         close_app),
