@@ -13,6 +13,8 @@ enum { KEY_WIDTH = 8 };
 /* The largest magnitude under half-cell (x, y), when the map fills `plot`. */
 static double sample(const HeatMap *map, Rect plot, size_t x, size_t y) {
     size_t width = (size_t)plot.width, height = 2 * (size_t)plot.height;
+    if (x >= width || y >= height)
+        return 0;
     size_t top = map->rows * y / height, left = map->columns * x / width;
     size_t bottom = size_max(map->rows * (y + 1) / height, top + 1);
     size_t right = size_max(map->columns * (x + 1) / width, left + 1);
