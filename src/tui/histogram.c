@@ -57,10 +57,17 @@ static void draw_bins(const Histogram *histogram, double low, double high, Rect 
     free(counts);
 }
 
+/* Rounding the zero point can put a grid's end just beyond the values; it shows at the edge. */
+static int bound_column(double value, double low, double high, int width) {
+    double inside = fmax(low, fmin(value, high));
+    return chart_column(fabs(value - inside) * width < high - low ? inside : value, low, high,
+                        width);
+}
+
 static void draw_bounds(const GridMarks *grid, double low, double high, Rect plot, Axis *axis) {
     enum { CROWDED = 10, LABEL_SHIFT = 3 };
-    int left = chart_column(grid->typical_low, low, high, plot.width);
-    int right = chart_column(grid->typical_high, low, high, plot.width);
+    int left = bound_column(grid->typical_low, low, high, plot.width);
+    int right = bound_column(grid->typical_high, low, high, plot.width);
     int shift = right - left < CROWDED ? LABEL_SHIFT : 0;
     Style style = grid->clipped > 0 ? STYLE_WARNING : STYLE_FAINT;
     const char *word = grid->clipped > 0 ? "clip" : "grid";

@@ -23,7 +23,7 @@ static bool smooths(const App *app) {
     return app->layer.rows[0].scheme.smooth > 0;
 }
 
-/* Under smoothing, gives half of `inside` to the values before it, and labels both halves. */
+/* Under smoothing, gives half of `inside` to the values before it. */
 static Rect cut_before(const App *app, Rect *inside) {
     enum { STACK_FROM_HEIGHT = 12, GAP = 2 };
     if (!smooths(app))
@@ -32,9 +32,6 @@ static Rect cut_before(const App *app, Rect *inside) {
     Rect before = stacked ? rect_cut_top(inside, inside->height / 2)
                           : rect_cut_left(inside, (inside->width - GAP) / 2);
     rect_cut_left(inside, stacked ? 0 : GAP);
-    /* In the corner, where bars seldom reach; those that do cover it. */
-    paint_text(before, ALIGN_RIGHT, STYLE_FAINT, "before");
-    paint_text(*inside, ALIGN_RIGHT, STYLE_FAINT, "after");
     return before;
 }
 
@@ -53,10 +50,14 @@ static void draw_clipped(Rect *line, const GridMarks *grid) {
                        figure_percent(grid->clipped).text);
 }
 
-static Rect draw_frame(const App *app, Rect rect, const char *title) {
-    char detail[32];
+static Rect draw_frame(const App *app, Rect rect, const char *title, const char *short_title) {
+    enum { ROOMY_WIDTH = 56 };
+    char detail[32], both[64];
     const char *scale = app->layer.linear ? "linear" : "log";
     text_format(detail, sizeof detail, "×%d %s", 1 << app->layer.zoom.level, scale);
+    if (smooths(app))
+        title = text_format(both, sizeof both, "%s: before, after",
+                            rect.width < ROOMY_WIDTH ? short_title : title);
     return box_draw(rect, title, app->layer.zoom.level ? detail : scale);
 }
 
@@ -74,7 +75,7 @@ static bool grid_is_in_scale(const LayerState *state) {
 void pane_weights(const App *app, Rect rect) {
     const LayerState *state = &app->layer;
     const Trial *trial = &state->grid;
-    Rect inside = draw_frame(app, rect, "Weights");
+    Rect inside = draw_frame(app, rect, "Weights", "Weights");
     if (pane_explain_absence(app, &state->weights, inside))
         return;
     Rect line = rect_cut_bottom(&inside, inside.height >= 4);
@@ -97,11 +98,13 @@ void pane_inputs(const App *app, Rect rect) {
     static const char *const titles[][TOKENS_FIRST + 1] = {
         {"Input activations", "Inputs, no first tokens", "Inputs, first tokens only"},
         {"Looked-up vectors", "Vectors, no first tokens", "Vectors, first tokens only"}};
+    static const char *const short_titles[] = {"Inputs", "No first", "Only first"};
     const LayerState *state = &app->layer;
     const Trial *trial = &state->grid;
     const Answer *inputs = layer_activations(app);
-    Rect inside = draw_frame(
-        app, rect, titles[layer_is_table(&app->model->layers[state->index])][state->part]);
+    Rect inside = draw_frame(app, rect,
+                             titles[layer_is_table(&app->model->layers[state->index])][state->part],
+                             short_titles[state->part]);
     if (pane_explain_activations(app, inputs, inside))
         return;
     Rect line = rect_cut_bottom(&inside, inside.height >= 4);

@@ -11,9 +11,10 @@ static double peak_of(const void *profile, size_t channel) {
 
 static void draw_peaks(const App *app, const Answer *source, Rect plot) {
     bool of_inputs = layer_has_activations(app);
-    if ((of_inputs ? pane_explain_activations : pane_explain_absence)(app, source, plot))
-        return;
     const Profile *profile = source->data;
+    if ((of_inputs ? pane_explain_activations : pane_explain_absence)(app, source, plot) ||
+        !profile)
+        return;
     chart_series(plot, &(Series){profile->columns, peak_of, profile, source->summary.peak,
                                  app->layer.threshold * source->summary.median_peak,
                                  of_inputs ? STYLE_INPUTS : STYLE_WEIGHTS});
