@@ -25,10 +25,11 @@ void footer_draw(const App *app, Rect line) {
     int room = line.width + HINT_GAP;
     for (HintRank rank = HINT_ALWAYS; rank <= HINT_EXTRA; rank++)
         for (size_t i = 0; i < count; i++) {
-            /* The last key, q, can do without its word. */
+            /* The last key, q, gives up its word to the main hints, but not to the extra ones. */
+            int kept = rank == HINT_EXTRA ? 1 + paint_width(hints[count - 1]->hint) : 0;
             int width = paint_width(hints[i]->hint_keys) + HINT_GAP +
                         (i + 1 < count ? 1 + paint_width(hints[i]->hint) : 0);
-            if (hints[i]->rank == rank && width <= room) {
+            if (hints[i]->rank == rank && width + kept <= room) {
                 shown[i] = true;
                 room -= width;
             }

@@ -29,6 +29,19 @@ class ScreenTest(Workspace):
         self.terminal = Tmux()
         self.addCleanup(self.terminal.close)
 
+    def tearDown(self):
+        # Calibration may still be writing to the folder that is about to be removed.
+        if Path(self.terminal.socket).exists():
+            self.hang_up()
+
+    def hang_up(self):
+        pid = self.pid()
+        self.terminal.close()
+        deadline = time.monotonic() + PATIENCE
+        while is_running(pid) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return pid
+
     def start(self, model, *options, **environment):
         command = [*self.wrapper, PTQLENS, model, "--db", self.database, "--cache", self.cache]
         self.terminal.start([*command, "--scheme", "gptq,w4,row,asym", *options], environment)
@@ -222,7 +235,9 @@ class LaboratoryTest(ScreenTest):
 
     def test_help_scrolls_to_its_end(self):
         self.start_on_layer_file()
-        self.terminal.press("?", *["NPage"] * 6)
+        self.terminal.press("?")
+        self.terminal.wait_for("Keys")
+        self.terminal.press(*["NPage"] * 6)
         self.terminal.wait_for(r"(?s)pause work.*largest[\s│]+value")
 
     def test_ctrl_c_pauses_and_a_key_resumes(self):
@@ -269,12 +284,7 @@ class TerminalTest(ScreenTest):
 
     def test_ends_when_the_terminal_vanishes(self):
         self.start_on_layer_file()
-        pid = self.pid()
-        self.terminal.close()
-        deadline = time.monotonic() + PATIENCE
-        while is_running(pid) and time.monotonic() < deadline:
-            time.sleep(0.02)
-        self.assertFalse(is_running(pid))
+        self.assertFalse(is_running(self.hang_up()))
 
     def test_a_model_that_does_not_open(self):
         self.start(self.folder / "absent.safetensors")
