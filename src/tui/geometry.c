@@ -70,7 +70,8 @@ LayerLayout layer_layout(Rect body, int result_count, int note_lines) {
     if (body.width >= LIST_FROM_WIDTH && body.height >= BOTH_MIN_HEIGHT)
         layout.list = rect_cut_left(&body, int_min(body.width / 4 - 2, 40));
     layout.tabs = rect_cut_top(&body, body.height >= BOTH_MIN_HEIGHT);
-    layout.notes = rect_cut_bottom(&body, int_min(note_lines, body.height / 3));
+    int spare = int_max(body.height - 1 - result_count - UPPER_MIN_HEIGHT, 1);
+    layout.notes = rect_cut_bottom(&body, int_min(note_lines, int_min(spare, body.height / 3)));
 
     int results = 1 + int_max(result_count, body.height >= BOTH_MIN_HEIGHT ? RESULTS_KEPT : 0);
     if (body.width < PANE_MIN_WIDTH || body.height - results < UPPER_MIN_HEIGHT)

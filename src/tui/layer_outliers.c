@@ -103,7 +103,7 @@ void pane_outliers(const App *app, Rect rect) {
 }
 
 void pane_context(const App *app, Rect rect) {
-    enum { TOKENS_BEFORE = 32, TOKENS_AFTER = 16 };
+    enum { TOKENS_BEFORE = 32, TOKENS_AFTER = 16, MAX_HEIGHT = 8 };
     Outlier top[LISTED_CHANNELS];
     int count = layer_outliers(app, top);
     if (count == 0 || app->text.seq_len == 0)
@@ -114,6 +114,7 @@ void pane_context(const App *app, Rect rect) {
     char title[96], before[512], token[96], after[256];
     text_format(title, sizeof title, "Channel %" PRIu64 " at token %zu of window %zu",
                 outlier->column, place, row / app->text.seq_len);
+    rect = rect_cut_bottom(&rect, MAX_HEIGHT);
     paint_fill(rect, STYLE_PLAIN, " ");
     Rect inside = box_draw(rect, title, "Esc closes");
     study_token_text(app->study, row - lead, lead, before, sizeof before);
