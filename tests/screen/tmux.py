@@ -7,10 +7,20 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 PATIENCE = float(os.environ.get("SCREEN_PATIENCE", "120"))  # seconds; only a failing wait uses it up
 PROMPT = "ready>"
+
+
+def session_is_alive(session: int) -> bool:
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            state, _, _, member = path.read_text().rpartition(")")[2].split()[:4]
+            if int(member) == session and state != "Z":
+                return True
+    return False
 
 
 class Tmux:
@@ -20,10 +30,15 @@ class Tmux:
         shell = f"env -u NO_COLOR TERM=tmux-256color HISTFILE= PS1='{PROMPT} ' bash --norc --noprofile"
         self.call("new-session", "-d", "-x", str(width), "-y", str(height), shell)
         self.wait_for(PROMPT)
+        self.session = int(self.call("display-message", "-p", "#{pane_pid}"))
 
     def close(self) -> None:
         subprocess.run(["tmux", "-S", self.socket, "kill-server"], check=False, capture_output=True)
         self.folder.cleanup()
+        deadline = time.monotonic() + 60
+        while session_is_alive(self.session):
+            assert time.monotonic() < deadline, "a program outlived its terminal"
+            time.sleep(0.02)
 
     def call(self, *arguments: str) -> str:
         command = ["tmux", "-u", "-f", os.devnull, "-S", self.socket, *arguments]
