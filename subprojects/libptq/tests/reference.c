@@ -22,7 +22,7 @@ typedef struct {
     double *values, *importance;
 } Cell;
 
-static double stored_scale(double scale, PtqScaleType type) {
+double stored_scale(double scale, PtqScaleType type) {
     int digits = type == PTQ_SCALE_BF16 ? 8 : 11, exponent;
     double smallest = ldexp(1, type == PTQ_SCALE_BF16 ? -133 : -24);
     frexp(scale, &exponent);
@@ -57,16 +57,16 @@ static int compare_doubles(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-static float percentile(Cell cell, double percent) {
-    double *sorted = allocate(cell.count + 1, sizeof *sorted);
-    for (size_t i = 0; i < cell.count; i++)
-        sorted[i] = fabs(cell.values[i]);
-    qsort(sorted, cell.count, sizeof *sorted, compare_doubles);
-    double position = percent / 100 * (double)(cell.count - 1);
+double magnitude_percentile(const double *values, size_t count, double percent) {
+    double *sorted = allocate(count + 1, sizeof *sorted);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = fabs(values[i]);
+    qsort(sorted, count, sizeof *sorted, compare_doubles);
+    double position = percent / 100 * (double)(count - 1);
     size_t below = (size_t)position;
     double value = sorted[below] + (position - (double)below) * (sorted[below + 1] - sorted[below]);
     free(sorted);
-    return (float)value;
+    return value;
 }
 
 /* Near ties may fall either way, so this finds the ratio behind `actual` and checks that no other
@@ -104,7 +104,7 @@ static Grid expected_grid(const Trial *trial, Cell cell, Grid actual) {
         return make_grid(trial, low * (float)clip.value, high * (float)clip.value);
     if (clip.mode != PTQ_CLIP_PERCENTILE)
         return searched_grid(trial, cell, low, high, actual);
-    float limit = percentile(cell, clip.value);
+    float limit = (float)magnitude_percentile(cell.values, cell.count, clip.value);
     return make_grid(trial, fmaxf(low, -limit), fminf(high, limit));
 }
 

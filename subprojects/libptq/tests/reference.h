@@ -11,3 +11,8 @@ void check_figures_of(const Layer *layer, const char *scheme);
 
 /* v·H·vᵀ */
 double quadratic_form(const Layer *layer, const double *v);
+
+/* The nearest positive value of the type. */
+double stored_scale(double scale, PtqScaleType type);
+
+double magnitude_percentile(const double *values, size_t count, double percent);
