@@ -138,15 +138,15 @@ static void store_panel(const Layout *layout, const PtqPanel *panel, size_t firs
 }
 
 /* Where pruning rounds nothing there are no codes, and Ŵ is W less the errors. */
-static void store_unrounded(const Layout *layout, const Band *band) {
+static void store_unrounded(const Layout *layout, const PtqPanel *panel, size_t first_row,
+                            size_t rows) {
     size_t lanes = layout->kernel->lanes, columns = layout->steps.columns;
-    for (size_t row = 0; row < band->rows; row++) {
-        size_t start = (band->first_row + row) * columns;
-        const float *errors = band->panels[row / lanes].errors + row % lanes;
+    const float *weights = layout->sweep->weights->values + first_row * columns;
+    float *values = layout->sweep->values + first_row * columns;
+    for (size_t lane = 0; lane < rows; lane++)
         for (size_t j = 0; j < columns; j++)
-            layout->sweep->values[start + j] =
-                layout->sweep->weights->values[start + j] - errors[j * lanes];
-    }
+            values[lane * columns + j] =
+                weights[lane * columns + j] - panel->errors[j * lanes + lane];
 }
 
 static void store_band(const Layout *layout, const Band *band) {
@@ -162,8 +162,9 @@ static void store_band(const Layout *layout, const Band *band) {
     for (size_t row = 0; layout->wants_codes && row < band->rows; row += lanes)
         store_panel(layout, &band->panels[row / lanes], band->first_row + row,
                     ptq_min(lanes, band->rows - row));
-    if (sweep->values && !sweep->grids)
-        store_unrounded(layout, band);
+    for (size_t p = 0; sweep->values && !sweep->grids && p < band->panel_count; p++)
+        store_unrounded(layout, &band->panels[p], band->first_row + p * lanes,
+                        ptq_min(lanes, band->rows - p * lanes));
 }
 
 static void sweep_band(const Layout *layout, size_t first_row, char *memory) {

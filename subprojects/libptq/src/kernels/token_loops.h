@@ -11,10 +11,10 @@
     do {                                                                                           \
         size_t j = 0;                                                                              \
         for (const size_t used = WIDTH; j + WIDTH <= (count); j += WIDTH)                          \
-            step;                                                                                  \
+            (step);                                                                                \
         const size_t used = (count) % WIDTH;                                                       \
         if (used)                                                                                  \
-            step;                                                                                  \
+            (step);                                                                                \
     } while (0)
 
 INLINE Floats load_some(const float *values, size_t used, float padding) {
