@@ -93,6 +93,17 @@ bool shelf_get(const Shelf *shelf, const char *name, size_t size, Blob *blob) {
     return false;
 }
 
+void shelf_remove(const Shelf *shelf, const char *name) {
+    Path path;
+    Error ignored;
+    if (entry_path(shelf, name, &path, &ignored))
+        unlink(path.text);
+}
+
+bool shelf_lost(const Shelf *shelf, Error *error) {
+    return error_set(error, "%s: a cache entry cannot be read back", shelf->folder.text);
+}
+
 static bool cannot_write(const Shelf *shelf, size_t size, Error *error) {
     char bytes[32];
     error_system(error, shelf->folder.text);

@@ -28,6 +28,11 @@ typedef struct {
 bool shelf_has(const Shelf *shelf, const char *name, size_t size);
 bool shelf_get(const Shelf *shelf, const char *name, size_t size, Blob *blob);
 
+void shelf_remove(const Shelf *shelf, const char *name);
+
+/* The error for an entry that was just written and is missing. Returns false. */
+bool shelf_lost(const Shelf *shelf, Error *error);
+
 /* A zeroed, writable blob whose disk space is reserved. It vanishes when closed, unless
  * shelf_keep has made it an entry. */
 bool shelf_create(const Shelf *shelf, size_t size, Blob *blob, Error *error);

@@ -8,14 +8,14 @@
 
 enum { JSON_FILE_LIMIT = 200000000 };
 
-json_t *json_read_object(const char *path, Error *error) {
+static json_t *read_object(const char *path, size_t flags, Error *error) {
     size_t size;
     char *bytes = file_read(path, JSON_FILE_LIMIT, &size, error);
     if (!bytes)
         return NULL;
     size_t skipped = text_starts_with(bytes, UTF8_BOM) ? sizeof UTF8_BOM - 1 : 0;
     json_error_t problem;
-    json_t *root = json_loadb(bytes + skipped, size - skipped, JSON_ALLOW_NUL, &problem);
+    json_t *root = json_loadb(bytes + skipped, size - skipped, flags, &problem);
     free(bytes);
     if (json_is_object(root))
         return root;
@@ -25,6 +25,14 @@ json_t *json_read_object(const char *path, Error *error) {
         error_set(error, "%s: line %d is not valid JSON: %s", path, problem.line, problem.text);
     json_decref(root);
     return NULL;
+}
+
+json_t *json_read_object(const char *path, Error *error) {
+    return read_object(path, JSON_ALLOW_NUL, error);
+}
+
+json_t *json_read_edited(const char *path, Error *error) {
+    return read_object(path, JSON_REJECT_DUPLICATES, error);
 }
 
 const char *json_text_or(const json_t *object, const char *key, const char *fallback) {

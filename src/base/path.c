@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "build_config.h"
 
@@ -42,6 +43,12 @@ bool path_is_plain_name(const char *name) {
 bool path_make_parent(const char *path, Error *error) {
     Path copy;
     return path_format(&copy, error, "%s", path) && path_make_folder(dirname(copy.text), error);
+}
+
+bool path_check_parent(const char *path, Error *error) {
+    Path copy;
+    return path_format(&copy, error, "%s", path) &&
+           (access(dirname(copy.text), W_OK) == 0 || error_system(error, path));
 }
 
 bool path_make_folder(const char *path, Error *error) {

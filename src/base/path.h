@@ -25,6 +25,9 @@ bool path_is_plain_name(const char *name);
 bool path_make_folder(const char *path, Error *error);
 bool path_make_parent(const char *path, Error *error);
 
+/* Whether a file could be made at `path`, asked before long work. */
+bool path_check_parent(const char *path, Error *error);
+
 /* $VARIABLE/leaf, or $HOME/fallback/leaf when the variable is unset or empty. */
 bool path_xdg(Path *path, const char *variable, const char *fallback, const char *leaf,
               Error *error);

@@ -26,6 +26,23 @@ void progress_notice(const Progress *progress, const char *format, ...) {
     progress->notice(progress->context, line);
 }
 
+static bool report_part(void *context, const char *stage, double done, double total) {
+    (void)done, (void)total;
+    const ProgressPart *part = context;
+    Error ignored;
+    return progress_step(part->whole, stage ? part->stage : NULL, part->done, part->total,
+                         &ignored);
+}
+
+static bool part_is_cancelled(void *context) {
+    const Progress *whole = ((const ProgressPart *)context)->whole;
+    return whole && whole->cancelled && whole->cancelled(whole->context);
+}
+
+Progress progress_part(ProgressPart *part) {
+    return (Progress){.report = report_part, .cancelled = part_is_cancelled, .context = part};
+}
+
 double seconds_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -20,5 +20,15 @@ bool progress_step(const Progress *progress, const char *stage, double done, dou
 bool progress_poll(const Progress *progress, Error *error);
 void progress_notice(const Progress *progress, const char *format, ...) PRINTF_LIKE(2);
 
+/* One of many like pieces of work, which are shown as a whole. */
+typedef struct {
+    const Progress *whole;
+    const char *stage;
+    double done, total; /* the caller counts */
+} ProgressPart;
+
+/* A Progress for the piece at hand; it borrows `part`. */
+Progress progress_part(ProgressPart *part);
+
 /* A monotonic clock. */
 double seconds_now(void);

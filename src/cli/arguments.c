@@ -16,7 +16,6 @@ typedef struct {
 typedef struct {
     Word words[4 * WORD_LIST_LIMIT];
     size_t count;
-    uint64_t options_seen; /* a bit for each */
 } Scan;
 
 static const Option *find_option(const char *word, size_t length) {
@@ -24,7 +23,7 @@ static const Option *find_option(const char *word, size_t length) {
         word = word[1] == 'h' ? "--help" : "--output";
         length = strlen(word);
     }
-    for (const Option *option = options; option->name; option++)
+    for (const Option *option = option_table; option->name; option++)
         if (strlen(option->name) == length && strncmp(option->name, word, length) == 0)
             return option;
     return NULL;
@@ -55,7 +54,7 @@ static bool scan_words(Scan *scan, Arguments *arguments, char **argv, Error *err
         const Option *option = find_option(word, length);
         if (!option)
             return error_usage(error, "unknown option %.*s", (int)length, word);
-        scan->options_seen |= (uint64_t)1 << (option - options);
+        arguments->given |= (uint64_t)1 << (option - option_table);
         const char *value = word[length] ? word + length + 1 : NULL;
         if (option->takes == TAKES_NOTHING && value)
             return error_usage(error, "%s takes no value", option->name);
@@ -130,8 +129,8 @@ bool arguments_parse(Arguments *arguments, const Command *commands, const Comman
     if (arguments->help || arguments->version)
         return true;
     const char *name = (*command)->name[0] ? (*command)->name : "the TUI";
-    for (const Option *option = options; option->name; option++)
-        if ((scan.options_seen >> (option - options) & 1) && !option_suits(option, *command))
+    for (const Option *option = option_table; option->name; option++)
+        if (option_given(arguments, option->name) && !option_suits(option, *command))
             return error_usage(error, "%s does not take %s", name, option->name);
     if (arguments->operands.count < (*command)->least)
         return error_usage(error, "%s needs %s", name, (*command)->operands);

@@ -1,39 +1,27 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "base/memory.h"
 #include "cli/commands.h"
-#include "cli/job.h"
-#include "eval/subject.h"
+#include "cli/plan_input.h"
 #include "model/fold.h"
 #include "report/columns.h"
+#include "report/explain.h"
 #include "study/evaluation.h"
 
-static bool assign_scheme(const Job *job, PtqScheme *schemes, Error *error) {
-    const WordList *words = &job->arguments->schemes;
-    PtqScheme keep = ptq_scheme_default();
-    keep.method = PTQ_KEEP;
-    PtqScheme chosen = keep;
-    if (words->count && !parse_scheme(words->words[0], &chosen, error))
-        return false;
-    bool *selected = job_select_layers(job, error);
-    if (!selected)
-        return false;
-    for (size_t i = 0; i < job->model->layer_count; i++)
-        schemes[i] = !selected[i]                   ? keep
-                     : job->arguments->layers.count ? chosen
-                                                    : study_fit_scheme(job->model, i, &chosen);
-    free(selected);
-    return true;
-}
-
-static size_t widest_calibrated(const Model *model, const PtqScheme *schemes) {
-    size_t widest = NO_LAYER;
-    for (size_t i = 0; i < model->layer_count; i++)
-        if (scheme_needs_calibration(&schemes[i]) &&
-            (widest == NO_LAYER || model->layers[i].columns > model->layers[widest].columns))
-            widest = i;
-    return widest;
+static Plan *plan_from_options(const Job *job, Error *error) {
+    const Arguments *arguments = job->arguments;
+    Ladder ladder = {{scheme_keep()}, 1};
+    if (arguments->schemes.count && !job_ladder(job, &ladder, error))
+        return NULL;
+    Menu *menu = job_menu(job, &ladder, false, error);
+    Plan *plan = menu ? plan_new(job->model, arguments->study.embeddings, error) : NULL;
+    /* A layer that the user names takes the scheme as it is, or refuses it. */
+    for (size_t i = 0; plan && i < job->model->layer_count; i++)
+        if (menu->layers[i].ladder.count > 0)
+            plan_set(plan, i,
+                     arguments->layers.count ? ladder.schemes : menu->layers[i].ladder.schemes);
+    free(menu);
+    return plan;
 }
 
 static void note_simulation(const Job *job, const PtqScheme *schemes, const json_t *figures) {
@@ -59,14 +47,13 @@ static void note_simulation(const Job *job, const PtqScheme *schemes, const json
 }
 
 static bool evaluate_model(Job *job, Error *error) {
-    PtqScheme *schemes = memory_new(job->model->layer_count, sizeof *schemes, error);
+    Plan *plan = job->plan_object ? plan_input_open(job, error) : plan_from_options(job, error);
     json_t *figures = NULL;
-    bool ok = schemes && assign_scheme(job, schemes, error) && job_note_held_out(job, error) &&
-              job_note_calibration(job, widest_calibrated(job->model, schemes), error) &&
-              (figures = study_evaluate(job->study, schemes, job->progress, error));
+    bool ok = plan && job_note_held_out(job, error) && job_note_plan(job, plan, error) &&
+              (figures = study_evaluate(job->study, plan, job->progress, error));
     if (ok)
-        note_simulation(job, schemes, figures);
-    free(schemes);
+        note_simulation(job, plan->schemes, figures);
+    plan_free(plan);
     if (!ok)
         return false;
     json_t *rows = json_pack("[o]", figures);
@@ -76,12 +63,15 @@ static bool evaluate_model(Job *job, Error *error) {
         job_print_heading(job);
         putchar('\n');
         table_write_fields(stdout, evaluation_columns, figures);
+        explain_chain(stdout, json_object_get(figures, "chain"));
     }
     json_decref(rows);
     return ok;
 }
 
 bool command_eval(const Arguments *arguments, Console *console, Error *error) {
+    if (arguments->plan && arguments->schemes.count)
+        return error_usage(error, "choose one of --plan and --scheme");
     if (arguments->schemes.count > 1)
         return error_usage(error, "eval takes one --scheme");
     if (arguments->schemes.count == 0 && (arguments->layers.count || arguments->exceptions.count))

@@ -1,7 +1,9 @@
 #include "base/json.h"
 #include "cli/commands.h"
+#include "plan/plan_file.h"
 #include "report/columns.h"
 #include "report/explain.h"
+#include "report/plan_report.h"
 #include "store/history.h"
 
 bool command_history_list(const Arguments *arguments, Console *console, Error *error) {
@@ -31,11 +33,11 @@ static void print_entry(const json_t *entry) {
     putchar('\n');
     if (evaluation) {
         table_write_fields(stdout, evaluation_columns + 1, evaluation);
-        const char *layer;
-        json_t *scheme;
-        json_object_foreach(json_object_get(evaluation, "layers"), layer, scheme)
-            console_line("  %s  %s", json_string_value(scheme), layer);
+        explain_chain(stdout, json_object_get(evaluation, "chain"));
+        layers_write_counts(stdout, json_object_get(evaluation, "layers"));
     }
+    if (json_object_get(entry, "plan"))
+        plan_write_text(stdout, json_object_get(entry, "plan"));
     if (json_array_size(results) > 0)
         table_write_text(stdout, result_columns, results);
     explain_results(stdout, results);
@@ -50,6 +52,12 @@ bool command_history_show(const Arguments *arguments, Console *console, Error *e
     store_close(store);
     if (!entry)
         return false;
+    const json_t *plan = json_object_get(entry, "plan");
+    if (arguments->output && !(plan ? plan_file_write(plan, arguments->output, error)
+                                    : error_set(error, "entry %zu has no plan to save", id))) {
+        json_decref(entry);
+        return false;
+    }
     json_t *evaluations = json_pack("[O]", json_object_get(entry, "evaluation"));
     if (!console_print_data(console, entry, evaluations ? evaluation_columns : result_columns,
                             evaluations ? evaluations : json_object_get(entry, "results")))

@@ -6,15 +6,14 @@
 #include "report/columns.h"
 #include "report/explain.h"
 #include "study/inspect.h"
+#include "study/sweep.h"
 
 static bool read_schemes(const Job *job, size_t layer, PtqScheme *schemes, Error *error) {
     const WordList *words = &job->arguments->schemes;
     for (size_t i = 0; i < words->count; i++) {
-        if (!parse_scheme(words->words[i], &schemes[i], error))
+        if (!scheme_parse(&schemes[i], words->words[i], error) ||
+            !scheme_check(job->model, layer, &schemes[i], error))
             return false;
-        const char *problem = study_scheme_problem(job->model, layer, &schemes[i]);
-        if (problem)
-            return error_set(error, "%s: %s", job->model->layers[layer].name, problem);
     }
     return true;
 }
@@ -39,6 +38,17 @@ static bool add_worst_tokens(Job *job, size_t layer, const PtqScheme *scheme, js
     return ok;
 }
 
+static bool add_result(Job *job, size_t layer, Result *result, json_t *rows, Error *error) {
+    json_t *measured = NULL;
+    bool ok = (!job->arguments->measure ||
+               (measured = study_measure(job->study, layer, result, job->progress, error))) &&
+              json_push(rows, result_json(result), error) &&
+              (!measured || json_put(json_array_get(rows, json_array_size(rows) - 1), "chain",
+                                     json_incref(json_object_get(measured, "chain")), error));
+    json_decref(measured);
+    return ok;
+}
+
 static bool try_schemes(Job *job, Error *error) {
     size_t layer;
     PtqScheme schemes[WORD_LIST_LIMIT];
@@ -47,7 +57,9 @@ static bool try_schemes(Job *job, Error *error) {
         !model_find_layer(job->model, job->arguments->operands.words[1], &layer, error) ||
         !read_schemes(job, layer, schemes, error) || !job_note_calibration(job, layer, error) ||
         !study_open_history(job->study, job->progress, error) ||
-        !study_prepare(job->study, layer, job->progress, error))
+        (job->arguments->measure && !job_note_held_out(job, error)) ||
+        !study_prepare(job->study, layer, job->progress, error) ||
+        !study_trace(job->study, layer, job->progress, error))
         return false;
     size_t count = job->arguments->schemes.count;
     for (size_t i = 0; i < count; i++) {
@@ -55,7 +67,7 @@ static bool try_schemes(Job *job, Error *error) {
         if (!progress_step(job->progress, "quantizing", i, count, error) ||
             !study_try(job->study, layer, &schemes[i], &trial, job->progress, error) ||
             !study_diagnose(job->study, layer, &trial, NULL, job->progress, error) ||
-            !json_push(rows, result_json(&trial.result), error) ||
+            !add_result(job, layer, &trial.result, rows, error) ||
             !add_worst_tokens(job, layer, &schemes[i], json_array_get(rows, i), error))
             return false;
         if (trial.result.damping > schemes[i].damp * 1.001)

@@ -4,7 +4,7 @@
 #include "ptq/integer.h"
 
 static void print_options(const Command *command, bool shared) {
-    for (const Option *option = options; option->name; option++) {
+    for (const Option *option = option_table; option->name; option++) {
         char both[64];
         if (option->shared == shared && (!command || option_suits(option, command)))
             printf("  %-22s %s\n",

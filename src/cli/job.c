@@ -5,17 +5,23 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "cli/plan_input.h"
 
 bool job_run(const Arguments *arguments, Console *console, bool (*work)(Job *job, Error *error),
              Error *error) {
     Job job = {.arguments = arguments, .console = console, .progress = &console->progress};
-    if (!(job.study = study_open(&arguments->study, job.progress, error)))
-        return false;
-    job.model = study_model(job.study);
-    job.result = json_object();
-    bool ok = json_put(job.result, "model", json_text(job.model->name), error) && work(&job, error);
+    StudyOptions options = arguments->study;
+    bool ok = (!(arguments->plan || arguments->from) ||
+               (job.plan_object = plan_input_read(arguments, &options, job.progress, error))) &&
+              (job.study = study_open(&options, job.progress, error));
+    if (ok) {
+        job.model = study_model(job.study);
+        job.result = json_object();
+        ok = json_put(job.result, "model", json_text(job.model->name), error) && work(&job, error);
+    }
     json_decref(job.result);
     study_close(job.study);
+    json_decref(job.plan_object);
     return ok;
 }
 
@@ -72,44 +78,64 @@ void job_print_heading(const Job *job) {
     print_text(json_object_get(job->result, "held_out"), "held out     ");
 }
 
-bool parse_scheme(const char *text, PtqScheme *scheme, Error *error) {
-    char reason[256];
-    return ptq_scheme_parse(scheme, text, reason, sizeof reason) ||
-           error_set(error, "scheme \"%s\": %s", text, reason);
+static bool select_layers(const Job *job, bool *flags, bool embeddings, Error *error) {
+    const Model *model = job->model;
+    const WordList *wanted = &job->arguments->layers, *unwanted = &job->arguments->exceptions;
+    for (size_t i = 0; wanted->count == 0 && i < model->layer_count; i++)
+        flags[i] =
+            layer_in_usual_scope(&model->layers[i], embeddings || job->arguments->study.embeddings);
+    for (size_t i = 0; i < wanted->count; i++)
+        if (!model_mark_layers(model, wanted->words[i], flags, true, error))
+            return false;
+    for (size_t i = 0; i < unwanted->count; i++)
+        if (!model_mark_layers(model, unwanted->words[i], flags, false, error))
+            return false;
+    return memchr(flags, true, model->layer_count) || error_set(error, "--except leaves no layer");
 }
 
-static bool mark(const Model *model, const WordList *patterns, bool *flags, bool value,
-                 Error *error) {
-    for (size_t p = 0; p < patterns->count; p++) {
-        bool found = false;
-        for (size_t i = 0; i < model->layer_count; i++)
-            if (layer_matches(&model->layers[i], patterns->words[p])) {
-                flags[i] = value;
-                found = true;
-            }
-        size_t only;
-        if (found)
-            continue;
-        if (!model_find_layer(model, patterns->words[p], &only, error))
+bool job_ladder(const Job *job, Ladder *ladder, Error *error) {
+    const WordList *words = &job->arguments->schemes;
+    *ladder = words->count ? (Ladder){0} : ladder_default();
+    for (size_t i = 0; i < words->count; i++) {
+        PtqScheme scheme;
+        if (!scheme_parse(&scheme, words->words[i], error))
             return false;
-        flags[only] = value;
+        if (!ladder_add(ladder, &scheme))
+            return error_usage(error, "--scheme takes at most %d schemes here", MENU_CHOICES);
     }
     return true;
 }
 
-bool *job_select_layers(const Job *job, Error *error) {
-    const Model *model = job->model;
-    const Arguments *arguments = job->arguments;
-    bool *flags = memory_new(model->layer_count, sizeof *flags, error);
-    if (!flags)
-        return NULL;
-    for (size_t i = 0; arguments->layers.count == 0 && i < model->layer_count; i++)
-        flags[i] = model->layers[i].role == ROLE_BLOCK || model->layers[i].role == ROLE_LOOSE ||
-                   arguments->study.embeddings;
-    if (mark(model, &arguments->layers, flags, true, error) &&
-        mark(model, &arguments->exceptions, flags, false, error) &&
-        (memchr(flags, true, model->layer_count) || error_set(error, "--except leaves no layer")))
-        return flags;
-    free(flags);
-    return NULL;
+Menu *job_menu(const Job *job, const Ladder *ladder, bool embeddings, Error *error) {
+    bool *selected = memory_new(job->model->layer_count, sizeof *selected, error);
+    Menu *menu = selected && select_layers(job, selected, embeddings, error)
+                     ? menu_new(job->model, error)
+                     : NULL;
+    for (size_t i = 0; menu && i < job->model->layer_count; i++)
+        if (selected[i])
+            menu_offer(menu, i, ladder);
+    free(selected);
+    return menu;
+}
+
+static size_t wider(const Model *model, size_t widest, size_t layer) {
+    return widest == NO_LAYER || model->layers[layer].columns > model->layers[widest].columns
+               ? layer
+               : widest;
+}
+
+bool job_note_menu(Job *job, const Menu *menu, Error *error) {
+    size_t widest = NO_LAYER;
+    for (size_t i = 0; i < job->model->layer_count; i++)
+        if (menu->layers[i].ladder.count > 0)
+            widest = wider(job->model, widest, i);
+    return job_note_calibration(job, widest, error);
+}
+
+bool job_note_plan(Job *job, const Plan *plan, Error *error) {
+    size_t widest = NO_LAYER;
+    for (size_t i = 0; i < job->model->layer_count; i++)
+        if (scheme_needs_calibration(&plan->schemes[i]))
+            widest = wider(job->model, widest, i);
+    return job_note_calibration(job, widest, error);
 }

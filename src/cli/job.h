@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/console.h"
+#include "plan/menu.h"
 #include "study/study.h"
 
 typedef struct {
@@ -10,7 +11,8 @@ typedef struct {
     const Progress *progress;
     Study *study;
     const Model *model;
-    json_t *result; /* what --json prints */
+    json_t *plan_object; /* from --plan or --from */
+    json_t *result;      /* what --json prints */
 } Job;
 
 /* Opens the model that the first operand names, runs `work` and cleans up. */
@@ -20,13 +22,16 @@ bool job_run(const Arguments *arguments, Console *console, bool (*work)(Job *job
 /* Say which text is in use, in notes and in the result, and warn where there is too little: in
  * all, or for `widest`, the layer with the most inputs among those that need calibration. */
 bool job_note_calibration(Job *job, size_t widest, Error *error);
+bool job_note_menu(Job *job, const Menu *menu, Error *error);
+bool job_note_plan(Job *job, const Plan *plan, Error *error);
 bool job_note_held_out(Job *job, Error *error);
 
 /* Prints the model's name and the texts in use. */
 void job_print_heading(const Job *job);
 
-bool parse_scheme(const char *text, PtqScheme *scheme, Error *error);
+/* The schemes of --scheme, or the default ladder. */
+bool job_ladder(const Job *job, Ladder *ladder, Error *error);
 
-/* A flag for each layer: those that --layer names, else the usual scope, less those that --except
- * names. A pattern that names nothing is an error. The caller frees the flags. */
-bool *job_select_layers(const Job *job, Error *error);
+/* Offers the ladder to the layers that --layer names, else to the usual scope, less those that
+ * --except names. A pattern that names nothing is an error. The caller frees the menu. */
+Menu *job_menu(const Job *job, const Ladder *ladder, bool embeddings, Error *error);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/job.h"
+#include "plan/rules.h"
 #include "tui/tui.h"
 
 enum { EXIT_USAGE = 2 };
@@ -19,14 +19,18 @@ static const Command commands[] = {
      1, 1, "", command_tokenize},
     {"stats", "MODEL LAYER", "", "histograms and outliers of a layer's weights and input",
      2, 2, "", command_stats},
-    {"try", "MODEL LAYER", "--scheme S...", "quantize one layer; each result is recorded",
-     2, 2, " --scheme ", command_try},
-    {"eval", "MODEL", "[--scheme S [--layer GLOB] [--except GLOB]]", "perplexity, and KL against the original",
-     1, 1, " --scheme --layer --except ", command_eval},
+    {"try", "MODEL LAYER", "--scheme S... [--measure]", "quantize one layer; each result is recorded",
+     2, 2, " --scheme --measure ", command_try},
+    {"sweep", "MODEL", "[--scheme S...] [--layer GLOB] [--measure [--top N]]", "every layer under every scheme; resumes where it stopped",
+     1, 1, " --scheme --layer --except --measure --top ", command_sweep},
+    {"plan", "MODEL", "[--bpw B | --size 90MB | --max-kl K]\n        [--scheme S... | --base S | --from PLAN] [--pin GLOB=S...] -o FILE", "the best scheme for each layer within a budget",
+     1, 1, " --bpw --size --max-kl --scheme --base --from --pin --measure --output ", command_plan},
+    {"eval", "MODEL", "[--plan FILE | --scheme S [--layer GLOB] [--except GLOB]]", "perplexity, and KL against the original",
+     1, 1, " --plan --scheme --layer --except ", command_eval},
     {"history list", "", "", "the recorded runs",
      0, 0, "", command_history_list},
-    {"history show", "ID", "", "a run or a result, with all that reproduces it",
-     1, 1, "", command_history_show},
+    {"history show", "ID", "[-o FILE]", "a run or a result, with all that reproduces it; -o saves its plan",
+     1, 1, " --output ", command_history_show},
     {"cache list", "", "", "what calibration has left on disk",
      0, 0, "", command_cache_list},
     {"cache clear", "", "", "remove it",
@@ -44,7 +48,7 @@ static bool run_tui(Arguments *arguments, Error *error) {
     arguments->study.kind = "tui";
     const char *scheme =
         arguments->schemes.count ? arguments->schemes.words[0] : "gptq,w4,g64,asym";
-    return parse_scheme(scheme, &options.scheme, error) &&
+    return scheme_parse(&options.scheme, scheme, error) &&
            tui_run(&arguments->study, &options, error);
 }
 

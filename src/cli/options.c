@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -13,10 +14,20 @@
 enum { TOKEN_LIMIT = 1 << 28, SEQ_LEN_LIMIT = 1 << 17, THREAD_LIMIT = 1024 };
 
 // clang-format off
-const Option options[] = {
+const Option option_table[] = {
     {"--scheme", "S...", TAKES_WORDS, FIELD(schemes), 0, 0, false, "a scheme, such as gptq,w4,g64,asym,clip=mse"},
     {"--layer", "GLOB", TAKES_WORDS, FIELD(layers), 0, 0, false, "only these layers; in the TUI, the one to open"},
     {"--except", "GLOB", TAKES_WORDS, FIELD(exceptions), 0, 0, false, "leave these layers as they are"},
+    {"--measure", "", TAKES_NOTHING, FIELD(measure), 0, 0, false, "measure KL on the held-out text too"},
+    {"--top", "N", TAKES_COUNT, FIELD(top), 1, UINT32_MAX, false, "measure only the N worst predicted"},
+    {"--bpw", "B", TAKES_NUMBER, FIELD(bpw), 0, 0, false, "at most B bits a weight"},
+    {"--size", "90MB", TAKES_BYTES, FIELD(size), 0, 0, false, "at most this size for the whole export"},
+    {"--max-kl", "K", TAKES_NUMBER, FIELD(max_kl), 0, 0, false, "the smallest plan whose measured KL is at most K"},
+    {"--base", "S", TAKES_WORD, FIELD(base), 0, 0, false, "one scheme for all layers; a budget may exempt some"},
+    {"--from", "PLAN", TAKES_WORD, FIELD(from), 0, 0, false, "score an old plan again on this checkpoint"},
+    {"--pin", "GLOB=S", TAKES_WORDS, FIELD(pins), 0, 0, false, "fix the scheme of these layers"},
+    {"--plan", "FILE", TAKES_WORD, FIELD(plan), 0, 0, false, "a plan, with its calibration"},
+    {"--output", "FILE", TAKES_WORD, FIELD(output), 0, 0, false, "or -o: where to write"},
     {"--ascii", "", TAKES_NOTHING, FIELD(ascii), 0, 0, false, "draw with ASCII only"},
 
     {"--calib", "FILE", TAKES_WORDS, FIELD(study.calibration), 0, 0, true, "calibration text (default: the bundled text)"},
@@ -26,6 +37,7 @@ const Option options[] = {
     {"--seq-len", "N", TAKES_COUNT, FIELD(study.seq_len), 2, SEQ_LEN_LIMIT, true, "tokens a window (512, or the model's context)"},
     {"--bos", "each|once|none", TAKES_BOS, FIELD(study.bos), 0, 0, true, "where the tokenizer's BOS token goes (each)"},
     {"--seed", "N", TAKES_COUNT, FIELD(study.seed), 0, UINT32_MAX, true, "seed of all sampling (0)"},
+    {"--sequential", "", TAKES_NOTHING, FIELD(study.sequential), 0, 0, true, "calibrate each block on the quantized ones before it"},
     {"--embeddings", "", TAKES_NOTHING, FIELD(study.embeddings), 0, 0, true, "take in the embedding tables and the head"},
     {"--threads", "N", TAKES_COUNT, FIELD(study.threads), 1, THREAD_LIMIT, true, "threads (every core)"},
     {"--db", "FILE", TAKES_WORD, FIELD(study.database), 0, 0, true, "history (~/.local/share/ptqlens/history.db)"},
@@ -48,13 +60,24 @@ bool parse_count(const char *text, const char *what, size_t least, size_t most, 
                        most, text);
 }
 
-static bool parse_bos(const char *text, BosMode *mode, Error *error) {
-    for (size_t i = 0; i < COUNT_OF(bos_mode_names); i++)
-        if (strcasecmp(text, bos_mode_names[i]) == 0) {
-            *mode = (BosMode)i;
+static bool parse_amount(const Option *option, const char *text, double *value, Error *error) {
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"", 1},         {"B", 1},        {"k", 1e3},     {"kB", 1e3},
+                 {"M", 1e6},      {"MB", 1e6},     {"G", 1e9},     {"GB", 1e9},
+                 {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}};
+    char *unit;
+    double number = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    bool is_size = option->takes == TAKES_BYTES;
+    for (size_t i = 0; i < (is_size ? COUNT_OF(units) : 1); i++)
+        if (strcasecmp(unit, units[i].name) == 0 && number > 0 && isfinite(number)) {
+            *value = is_size ? fmax(1, round(number * units[i].bytes)) : number;
             return true;
         }
-    return error_usage(error, "--bos must be each, once or none, not \"%s\"", text);
+    return error_usage(error, "%s must be %s, not \"%s\"", option->name,
+                       is_size ? "a size such as 90MB or 4.5GB" : "a positive number", text);
 }
 
 bool option_store(const Option *option, const char *text, Arguments *arguments, Error *error) {
@@ -70,7 +93,11 @@ bool option_store(const Option *option, const char *text, Arguments *arguments, 
         return word_list_add(field, text) ||
                error_usage(error, "%s takes at most %d values", option->name, WORD_LIST_LIMIT);
     case TAKES_BOS:
-        return parse_bos(text, field, error);
+        return bos_mode_parse(text, field) ||
+               error_usage(error, "--bos must be each, once or none, not \"%s\"", text);
+    case TAKES_NUMBER:
+    case TAKES_BYTES:
+        return parse_amount(option, text, field, error);
     case TAKES_TOKENS:
     case TAKES_COUNT:
         *(size_t *)field = ALL_TOKENS;
@@ -86,4 +113,11 @@ bool option_suits(const Option *option, const Command *command) {
     char word[32];
     return option->shared ||
            strstr(command->options, text_format(word, sizeof word, " %s ", option->name));
+}
+
+bool option_given(const Arguments *arguments, const char *name) {
+    const Option *option = option_table;
+    while (option->name && strcmp(option->name, name) != 0)
+        option++;
+    return arguments->given >> (option - option_table) & 1;
 }

@@ -3,7 +3,16 @@
 
 #include "cli/arguments.h"
 
-typedef enum { TAKES_NOTHING, TAKES_WORD, TAKES_WORDS, TAKES_COUNT, TAKES_TOKENS, TAKES_BOS } Takes;
+typedef enum {
+    TAKES_NOTHING,
+    TAKES_WORD,
+    TAKES_WORDS,
+    TAKES_COUNT,
+    TAKES_TOKENS,
+    TAKES_NUMBER,
+    TAKES_BYTES,
+    TAKES_BOS
+} Takes;
 
 typedef struct {
     const char *name;
@@ -16,9 +25,10 @@ typedef struct {
 } Option;
 
 /* Ends with a NULL name. */
-extern const Option options[];
+extern const Option option_table[];
 
 /* Stores one value; `text` is NULL for TAKES_NOTHING. */
 bool option_store(const Option *option, const char *text, Arguments *arguments, Error *error);
 
 bool option_suits(const Option *option, const Command *command);
+bool option_given(const Arguments *arguments, const char *name);

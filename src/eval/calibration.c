@@ -103,19 +103,25 @@ static bool tally_stage(const Stream *stream, size_t index, Tallies *all, const 
                         Error *error) {
     const Model *model = stream->model;
     bool seen[PROGRAM_MAX_STEPS + 1] = {false};
+    size_t last = 0;
+    Observer observer = {tally_batch, all};
     for (size_t i = 0; i < model->layer_count; i++) {
         const Layer *layer = &model->layers[i];
         if (!model_has_input(model, i) || layer->stage != index || seen[layer->value])
             continue;
         seen[layer->value] = true;
+        last = size_max(last, layer->value);
         if (!add_tally(all, model, i, error))
             return false;
     }
     Cursor cursor = {.stream = stream};
     Stage *stage = NULL;
-    bool ok = cursor_seek(&cursor, index, progress, error) &&
-              (stage = stage_new(model, index, stream->windows->length, error)) &&
-              cursor_advance(&cursor, stage, &(Observer){tally_batch, all}, progress, error);
+    bool ok =
+        cursor_seek(&cursor, index, progress, error) &&
+        (stage = stage_new(model, index, stream->windows->length, error)) &&
+        (stream->advance || stream_has(stream, index + 1)
+             ? stream_run(stream, stage, cursor.hidden.data, last, NULL, &observer, progress, error)
+             : cursor_advance(&cursor, stage, &observer, progress, error));
     stage_free(stage);
     cursor_close(&cursor);
     return ok;
@@ -130,13 +136,8 @@ static bool tally_file(const Stream *stream, size_t index, Tallies *all, const P
               (x = memory_floats(FILE_BATCH, columns, error));
     for (size_t first = 0; ok && first < tokens; first += FILE_BATCH) {
         size_t rows = size_min(FILE_BATCH, tokens - first);
-        tensor_widen(input, first * columns, rows * columns, x);
-        size_t bad = floats_find_not_finite(x, rows * columns);
-        if (bad < rows * columns) {
-            ok = error_set(error, "%s holds NaN or infinity at [%zu, %zu] (in %s)", input->name,
-                           first + bad / columns, bad % columns, input->file);
+        if (!(ok = tensor_read_rows(input, first, rows, x, error)))
             break;
-        }
         profile_add(all->tallies[0].rest, x, rows, first);
         ok = gram_add(all->tallies[0].gram, x, rows, columns, progress, error) &&
              progress_step(progress, stream->activity, first + rows, tokens, error);
@@ -178,7 +179,7 @@ static bool map_input(Calibration *calibration, size_t layer, Input *input,
         if (!calibration_prepare(calibration, layer, progress, error))
             return false;
         if (!shelf_get(shelf, input->name, size, &input->blob))
-            return error_set(error, "%s: a cache entry cannot be read back", shelf->folder.text);
+            return shelf_lost(shelf, error);
     }
     const char *bytes = input->blob.data;
     input->first = (const Profile *)bytes;

@@ -6,30 +6,31 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "eval/changes.h"
 #include "eval/logits.h"
 #include "model/embed.h"
 #include "model/pointwise.h"
 
 /* Logits exist for this many tokens at a time. */
-enum { LOGIT_TOKENS = 256 };
+enum { LOGIT_TOKENS = 256, KEPT_LOGIT_BYTES = 2000000000 };
 
 typedef struct {
     const Stream *stream;
-    Calibration *calibration;
+    Quantizer *quantizer;
     const PtqScheme *schemes;
     Cursor base;
     Blob changed; /* the quantized model's hidden states; none while they equal the base's */
     float *head;
     QuantizedLayer *quantized_head; /* NULL if it is kept */
-    double headroom_bits;
+    Blob *kept_logits, new_logits;  /* the base's, of all tokens */
+    Evaluation *evaluation;
     float *base_logits, *logits;
     double *window_kl;
 } Comparison;
 
 static void note_headroom(Comparison *c, const QuantizedLayer *layer) {
     if (layer && layer->integer)
-        c->headroom_bits = fmin(c->headroom_bits, ptq_integer_headroom(layer->integer));
+        c->evaluation->headroom_bits =
+            fmin(c->evaluation->headroom_bits, ptq_integer_headroom(layer->integer));
 }
 
 static bool look_up(Comparison *c, size_t index, float *out, const Progress *progress,
@@ -41,7 +42,7 @@ static bool look_up(Comparison *c, size_t index, float *out, const Progress *pro
     if (c->schemes[index].method == PTQ_KEEP)
         return embed_table(layer, windows->ids, tokens, windows->length, out, error);
     QuantizedLayer *table =
-        changed_table(c->calibration, index, &c->schemes[index], 0, progress, error);
+        changed_table(c->quantizer->plain, index, &c->schemes[index], 0, progress, error);
     if (!table)
         return false;
     for (size_t t = 0; t < tokens; t++)
@@ -74,6 +75,24 @@ static bool run_tables(Comparison *c, const Progress *progress, Error *error) {
     return ok;
 }
 
+/* Token by token, so that a few massive activations do not hide all the others. */
+static double hidden_error(const Comparison *c) {
+    size_t tokens = windows_tokens(c->stream->windows),
+           width = c->stream->model->architecture.width;
+    const float *base = c->base.hidden.data, *changed = c->changed.data;
+    double total = 0;
+    for (size_t t = 0; t < tokens; t++, base += width, changed += width) {
+        double error = 0, energy = 0;
+#pragma omp simd reduction(+ : error, energy)
+        for (size_t i = 0; i < width; i++) {
+            error += (double)(changed[i] - base[i]) * (changed[i] - base[i]);
+            energy += (double)base[i] * base[i];
+        }
+        total += energy > 0 ? error / energy : 0;
+    }
+    return total / (double)tokens;
+}
+
 static bool run_stage(Comparison *c, size_t index, const Progress *progress, Error *error) {
     const Stream *stream = c->stream;
     const float *in = c->changed.data;
@@ -86,7 +105,10 @@ static bool run_stage(Comparison *c, size_t index, const Progress *progress, Err
     StageChanges changes;
     Stage *stage = NULL;
     bool ok =
-        stage_changes_make(&changes, c->calibration, c->schemes, index, 0, progress, error) &&
+        (c->schemes == c->quantizer->schemes
+             ? quantizer_change_stage(c->quantizer, index, 0, &changes, progress, error)
+             : stage_changes_make(&changes, c->quantizer->blocks, c->schemes, index, 0, progress,
+                                  error)) &&
         (stage = stage_changes_open(&changes, stream->model, stream->windows->length, error)) &&
         stream_run(stream, stage, in, stage->program->count, c->changed.data, NULL, progress,
                    error);
@@ -98,7 +120,11 @@ static bool run_stage(Comparison *c, size_t index, const Progress *progress, Err
     }
     stage_free(stage);
     stage_changes_free(&changes);
-    return ok && cursor_seek(&c->base, index + 1, progress, error);
+    if (!ok || !cursor_seek(&c->base, index + 1, progress, error))
+        return false;
+    if (index < c->evaluation->blocks)
+        c->evaluation->chain[index] = hidden_error(c);
+    return true;
 }
 
 static bool run_head(const Comparison *c, const QuantizedLayer *quantized, const float *x,
@@ -116,21 +142,25 @@ static bool score_tokens(Comparison *c, size_t first, size_t count, TokenScore *
     const Architecture *a = &c->stream->model->architecture;
     const Windows *windows = c->stream->windows;
     const float *base = c->base.hidden.data, *changed = c->changed.data;
-    if (!run_head(c, NULL, base + first * a->width, count, c->base_logits, progress, error) ||
+    bool is_kept = c->kept_logits && c->kept_logits->data;
+    float *all = is_kept ? c->kept_logits->data : c->new_logits.data;
+    float *base_logits = all ? all + first * a->vocabulary : c->base_logits;
+    if ((!is_kept &&
+         !run_head(c, NULL, base + first * a->width, count, base_logits, progress, error)) ||
         (changed && !run_head(c, c->quantized_head, changed + first * a->width, count, c->logits,
                               progress, error)))
         return false;
-    const float *logits = changed ? c->logits : c->base_logits;
+    const float *logits = changed ? c->logits : base_logits;
 #pragma omp parallel for
     for (size_t t = 0; t < count; t++) {
         size_t next = first + t + 1;
-        scores[t] = logits_score(c->base_logits + t * a->vocabulary, logits + t * a->vocabulary,
+        scores[t] = logits_score(base_logits + t * a->vocabulary, logits + t * a->vocabulary,
                                  a->vocabulary, next % windows->length ? windows->ids[next] : -1);
     }
     return true;
 }
 
-static bool score(Comparison *c, Evaluation *evaluation, const Progress *progress, Error *error) {
+static bool score(Comparison *c, const Progress *progress, Error *error) {
     const Model *model = c->stream->model;
     const Windows *windows = c->stream->windows;
     const Layer *head = &model->layers[model->head_layer];
@@ -141,6 +171,10 @@ static bool score(Comparison *c, Evaluation *evaluation, const Progress *progres
         return false;
 
     size_t tokens = windows_tokens(windows), agreed = 0;
+    size_t logit_bytes = tokens * head->rows * sizeof(float);
+    if (c->kept_logits && !c->kept_logits->data && logit_bytes <= KEPT_LOGIT_BYTES &&
+        !shelf_scratch(&c->stream->shelf, logit_bytes, &c->new_logits, error))
+        return false;
     double base_loss = 0, loss = 0;
     for (size_t first = 0; first < tokens; first += LOGIT_TOKENS) {
         size_t count = size_min(LOGIT_TOKENS, tokens - first);
@@ -160,34 +194,40 @@ static bool score(Comparison *c, Evaluation *evaluation, const Progress *progres
     if (!isfinite(base_loss + loss + kl))
         return error_set(error, "the logits become NaN or infinite in %s", head->name);
     note_headroom(c, c->quantized_head);
-    *evaluation = (Evaluation){
-        .headroom_bits = c->headroom_bits,
-        .tokens = tokens,
-        .perplexity = exp(loss / predictions),
-        .base_perplexity = exp(base_loss / predictions),
-        .kl = fmax(kl, 0),
-        .kl_stderr = n > 1 ? gsl_stats_sd(c->window_kl, 1, windows->count) / sqrt(n) : NAN,
-        .top1_agreement = (double)agreed / (double)tokens,
-    };
+    Evaluation *e = c->evaluation;
+    e->tokens = tokens;
+    e->perplexity = exp(loss / predictions);
+    e->base_perplexity = exp(base_loss / predictions);
+    e->kl = fmax(kl, 0);
+    e->kl_stderr = n > 1 ? gsl_stats_sd(c->window_kl, 1, windows->count) / sqrt(n) : NAN;
+    e->top1_agreement = (double)agreed / (double)tokens;
+    if (c->new_logits.data && !c->kept_logits->data) {
+        *c->kept_logits = c->new_logits;
+        c->new_logits = (Blob){0};
+    }
     return true;
 }
 
-bool evaluate(const Stream *held_out, Calibration *calibration, const PtqScheme *schemes,
-              Evaluation *evaluation, const Progress *progress, Error *error) {
-    const Model *model = held_out->model;
-    Comparison c = {.stream = held_out,
-                    .calibration = calibration,
+bool evaluate(const EvaluationRequest *request, Evaluation *evaluation, const Progress *progress,
+              Error *error) {
+    const Model *model = request->held_out->model;
+    const PtqScheme *schemes = request->schemes;
+    *evaluation = (Evaluation){.headroom_bits = NAN, .blocks = model->architecture.blocks};
+    Comparison c = {.stream = request->held_out,
+                    .quantizer = request->quantizer,
                     .schemes = schemes,
-                    .base = {.stream = held_out},
-                    .headroom_bits = NAN};
+                    .base = {.stream = request->held_out},
+                    .kept_logits = request->base_logits,
+                    .evaluation = evaluation};
     bool ok = run_tables(&c, progress, error);
     for (size_t stage = 0; ok && stage < model->stage_count; stage++)
         if (c.changed.data || schemes_change_stage(model, schemes, stage))
             ok = run_stage(&c, stage, progress, error);
     ok = ok && cursor_seek(&c.base, model->stage_count, progress, error) &&
-         score(&c, evaluation, progress, error);
+         score(&c, progress, error);
     cursor_close(&c.base);
     blob_close(&c.changed);
+    blob_close(&c.new_logits);
     quantized_layer_free(c.quantized_head);
     free(c.head);
     free(c.base_logits);

@@ -1,7 +1,7 @@
 /* A quantized model against the original, on held-out text. */
 #pragma once
 
-#include "eval/calibration.h"
+#include "eval/quantizer.h"
 
 typedef struct {
     size_t tokens;
@@ -9,8 +9,20 @@ typedef struct {
     double kl, kl_stderr; /* the error is across windows; NaN for a single one */
     double top1_agreement;
     double headroom_bits; /* the least among the integer layers; NaN if there are none */
+    /* After each block: the mean over tokens of the hidden state's relative squared error. */
+    double chain[BLOCK_LIMIT];
+    size_t blocks;
 } Evaluation;
 
-/* `schemes` has one for each layer. Work starts at the first stage that they change. */
-bool evaluate(const Stream *held_out, Calibration *calibration, const PtqScheme *schemes,
-              Evaluation *evaluation, const Progress *progress, Error *error);
+typedef struct {
+    const Stream *held_out;
+    Quantizer *quantizer;
+    /* By layer. Other than the quantizer's own, they borrow just its calibration. */
+    const PtqScheme *schemes;
+    /* Optional, for many evaluations in a row: a place to keep the original's logits on disk. */
+    Blob *base_logits;
+} EvaluationRequest;
+
+/* Work starts at the first stage that the schemes change. */
+bool evaluate(const EvaluationRequest *request, Evaluation *evaluation, const Progress *progress,
+              Error *error);

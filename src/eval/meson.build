@@ -1,2 +1,2 @@
-sources += files('calibration.c', 'changes.c', 'evaluate.c', 'logits.c', 'measure.c', 'quantized.c',
+sources += files('calibration.c', 'changes.c', 'evaluate.c', 'labels.c', 'logits.c', 'sensitivity.c', 'measure.c', 'quantized.c', 'quantizer.c',
                  'smoothing.c', 'stream.c', 'subject.c', 'windows.c')

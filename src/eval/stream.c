@@ -20,6 +20,10 @@ size_t stream_hidden_size(const Stream *stream) {
     return windows_tokens(stream->windows) * stream->model->architecture.width * sizeof(float);
 }
 
+bool stream_has(const Stream *stream, size_t stage) {
+    return shelf_has(&stream->shelf, hidden_name(stage).text, stream_hidden_size(stream));
+}
+
 bool stream_run(const Stream *stream, Stage *stage, const float *in, size_t last, float *out,
                 const Observer *observer, const Progress *progress, Error *error) {
     size_t count = stream->windows->count, length = stream->windows->length;
@@ -88,6 +92,15 @@ bool cursor_advance(Cursor *cursor, Stage *stage, const Observer *observer,
     return move_to_new(cursor, cursor->stage + 1, next, ok, error);
 }
 
+static bool advance_plainly(void *context, Cursor *cursor, const Progress *progress, Error *error) {
+    (void)context;
+    const Stream *stream = cursor->stream;
+    Stage *stage = stage_new(stream->model, cursor->stage, stream->windows->length, error);
+    bool ok = stage && cursor_advance(cursor, stage, NULL, progress, error);
+    stage_free(stage);
+    return ok;
+}
+
 bool cursor_seek(Cursor *cursor, size_t stage, const Progress *progress, Error *error) {
     const Stream *stream = cursor->stream;
     for (size_t nearest = stage;; nearest--) {
@@ -99,13 +112,10 @@ bool cursor_seek(Cursor *cursor, size_t stage, const Progress *progress, Error *
             return false;
         break;
     }
-    while (cursor->stage < stage) {
-        Stage *runner = stage_new(stream->model, cursor->stage, stream->windows->length, error);
-        bool ok = runner && cursor_advance(cursor, runner, NULL, progress, error);
-        stage_free(runner);
-        if (!ok)
+    while (cursor->stage < stage)
+        if (!(stream->advance ? stream->advance : advance_plainly)(stream->context, cursor,
+                                                                   progress, error))
             return false;
-    }
     return true;
 }
 

@@ -6,23 +6,29 @@
 #include "eval/windows.h"
 #include "model/stage.h"
 
+typedef struct Cursor Cursor;
+
 typedef struct {
     const Model *model;
     const Windows *windows; /* none for a layer file */
     Shelf shelf;
     const char *activity; /* for progress: "calibrating" */
     bool transient;       /* the hidden states are too large to be worth keeping */
+    /* Optional: takes a cursor past its stage, where that is not the model's own. */
+    bool (*advance)(void *context, Cursor *cursor, const Progress *progress, Error *error);
+    void *context;
 } Stream;
 
 /* Of one stage's input: [tokens, width] floats. */
 size_t stream_hidden_size(const Stream *stream);
+bool stream_has(const Stream *stream, size_t stage);
 
 /* The input of one stage; at `stage_count`, the input of the head. Starts as {stream}. */
-typedef struct {
+struct Cursor {
     const Stream *stream;
     size_t stage;
     Blob hidden;
-} Cursor;
+};
 
 /* Moves to `stage` from the nearest state that is cached or in hand. */
 bool cursor_seek(Cursor *cursor, size_t stage, const Progress *progress, Error *error);

@@ -20,19 +20,6 @@ PtqCancel cancel_of(const Progress *progress) {
     return progress ? (PtqCancel){progress->cancelled, progress->context} : (PtqCancel){0};
 }
 
-PtqScaleType layer_scale_type(const Layer *layer) {
-    return layer->weight->dtype == DTYPE_BF16 ? PTQ_SCALE_BF16 : PTQ_SCALE_F16;
-}
-
-double layer_bits(const Layer *layer, const PtqScheme *scheme) {
-    return ptq_scheme_bits(scheme, layer->rows, layer->columns, tensor_bits(layer->weight));
-}
-
-bool scheme_needs_calibration(const PtqScheme *scheme) {
-    return ptq_scheme_needs_hessian(scheme) || ptq_scheme_rounds_activations(scheme) ||
-           scheme->smooth > 0;
-}
-
 static Subject *new_subject(size_t index, const Layer *layer, Error *error) {
     Subject *subject = memory_new(1, sizeof *subject, error);
     if (subject)

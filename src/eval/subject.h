@@ -2,6 +2,7 @@
 #pragma once
 
 #include "eval/calibration.h"
+#include "plan/rules.h"
 
 typedef struct Subject Subject;
 struct Subject {
@@ -46,12 +47,3 @@ const float *subject_activations(Subject *subject, float **owned, const Progress
 /* Turns libptq's status into an error that names the layer. */
 bool layer_check(const Layer *layer, PtqStatus status, Error *error);
 PtqCancel cancel_of(const Progress *progress);
-
-/* The type in which a layer's scales are stored. */
-PtqScaleType layer_scale_type(const Layer *layer);
-
-/* Its size under a scheme, in bits, without the bias. */
-double layer_bits(const Layer *layer, const PtqScheme *scheme);
-
-/* Whether the scheme cannot be applied without running the calibration text. */
-bool scheme_needs_calibration(const PtqScheme *scheme);

@@ -8,6 +8,15 @@
 
 const char *const bos_mode_names[3] = {"each", "once", "none"};
 
+bool bos_mode_parse(const char *text, BosMode *mode) {
+    for (size_t i = 0; i < COUNT_OF(bos_mode_names); i++)
+        if (strcasecmp(text, bos_mode_names[i]) == 0) {
+            *mode = (BosMode)i;
+            return true;
+        }
+    return false;
+}
+
 bool windows_tokenize(const Tokenizer *tokenizer, const char *const *files, size_t file_count,
                       TokenList *list, Error *error) {
     for (size_t i = 0; i < file_count; i++) {

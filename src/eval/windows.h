@@ -12,6 +12,7 @@
 typedef enum { BOS_EACH, BOS_ONCE, BOS_NONE } BosMode;
 
 extern const char *const bos_mode_names[3];
+bool bos_mode_parse(const char *text, BosMode *mode);
 
 typedef struct {
     const char *const *files;

@@ -65,6 +65,20 @@ size_t floats_find_not_finite(const float *values, size_t count) {
     return index;
 }
 
+static bool check_finite(const Tensor *tensor, const float *values, size_t count, size_t first_row,
+                         size_t columns, Error *error) {
+    size_t bad = floats_find_not_finite(values, count);
+    return bad == count || error_set(error, "%s holds %s at [%zu, %zu] (in %s)", tensor->name,
+                                     isnan(values[bad]) ? "NaN" : "infinity",
+                                     first_row + bad / columns, bad % columns, tensor->file);
+}
+
+bool tensor_read_rows(const Tensor *tensor, size_t first, size_t rows, float *out, Error *error) {
+    size_t columns = tensor->shape[1];
+    tensor_widen(tensor, first * columns, rows * columns, out);
+    return check_finite(tensor, out, rows * columns, first, columns, error);
+}
+
 static void widen_transposed(const Tensor *tensor, float *out) {
     size_t rows = tensor->shape[0], columns = tensor->shape[1];
 #pragma omp parallel for
@@ -94,12 +108,9 @@ float *tensor_load(const Tensor *tensor, bool transpose, Error *error) {
         for (size_t first = 0; first < count; first += CHUNK)
             tensor_widen(tensor, first, size_min(CHUNK, count - first), values + first);
     }
-    size_t bad = floats_find_not_finite(values, count);
-    if (bad == count)
+    if (check_finite(tensor, values, count, 0,
+                     tensor->rank == 2 ? tensor->shape[transpose ? 0 : 1] : count, error))
         return values;
-    size_t columns = tensor->rank == 2 ? tensor->shape[transpose ? 0 : 1] : count;
-    error_set(error, "%s holds %s at [%zu, %zu] (in %s)", tensor->name,
-              isnan(values[bad]) ? "NaN" : "infinity", bad / columns, bad % columns, tensor->file);
     free(values);
     return NULL;
 }

@@ -12,6 +12,9 @@ int tensor_bits(const Tensor *tensor);
 /* Elements first to first + count, unchecked. */
 void tensor_widen(const Tensor *tensor, size_t first, size_t count, float *out);
 
+/* Rows of a matrix; NaN and infinity are refused with their place. */
+bool tensor_read_rows(const Tensor *tensor, size_t first, size_t rows, float *out, Error *error);
+
 /* All values, with a matrix transposed on request. NaN and infinity are refused with their place.
  * The caller frees them. */
 float *tensor_load(const Tensor *tensor, bool transpose, Error *error);

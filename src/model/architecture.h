@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { BLOCK_LIMIT = 4096 };
+
 typedef enum { NORM_RMS, NORM_LAYER } NormKind;
 typedef enum { ACTIVATION_SILU, ACTIVATION_GELU, ACTIVATION_GELU_TANH, ACTIVATION_RELU } Activation;
 

@@ -182,6 +182,14 @@ static const Tensor *companion(const Model *model, const Layer *layer, const cha
                         text_format(name, sizeof name, "%s.%s", layer->name, part));
 }
 
+/* `tensor` may be NULL. */
+static bool check_tokens(const Tensor *tensor, size_t width, Error *error) {
+    if (tensor && (tensor->rank != 2 || tensor->shape[0] == 0 || tensor->shape[1] != width))
+        return error_set(error, "%s: tensor %s should have the shape [tokens, %zu]", tensor->file,
+                         tensor->name, width);
+    return !tensor || tensor_check_float(tensor, error);
+}
+
 static bool add_loose_layer(Model *model, const Tensor *weight, Error *error) {
     Layer layer = {.role = ROLE_LOOSE,
                    .rows = weight->shape[0],
@@ -191,14 +199,12 @@ static bool add_loose_layer(Model *model, const Tensor *weight, Error *error) {
     text_format(layer.name, sizeof layer.name, "%.*s", stem, weight->name);
     layer.bias = companion(model, &layer, "bias");
     layer.input = companion(model, &layer, "input");
+    layer.gradient = companion(model, &layer, "grad");
     if (layer.rows > CONFIG_SIZE_LIMIT || layer.columns > CONFIG_SIZE_LIMIT)
         return error_set(error, "%s: tensor %s has a side above the limit of %d", weight->file,
                          weight->name, CONFIG_SIZE_LIMIT);
-    const Tensor *input = layer.input;
-    if (input && (input->rank != 2 || input->shape[0] == 0 || input->shape[1] != layer.columns))
-        return error_set(error, "%s: tensor %s should have the shape [tokens, %zu]", input->file,
-                         input->name, layer.columns);
-    return tensor_check_float(weight, error) && (!input || tensor_check_float(input, error)) &&
+    return tensor_check_float(weight, error) && check_tokens(layer.input, layer.columns, error) &&
+           check_tokens(layer.gradient, layer.rows, error) &&
            (!layer.bias || check_shape(layer.bias, layer.rows, 0, error)) &&
            append_layer(model, &layer, error);
 }

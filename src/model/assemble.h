@@ -7,5 +7,5 @@
 /* Checks every tensor that the architecture calls for against its expected shape. */
 bool assemble_decoder(Model *model, const Family *family, Error *error);
 
-/* Makes a layer of every matrix called NAME.weight, with NAME.input and NAME.bias. */
+/* Makes a layer of every matrix called NAME.weight, with NAME.input, NAME.bias and NAME.grad. */
 bool assemble_loose(Model *model, Error *error);

@@ -63,3 +63,49 @@ bool attention_forward(const Attention *attention, float *out, Error *error) {
     free(scratch);
     return true;
 }
+
+/* `weights` and `d_scores` each have room for a band. */
+static void band_backward(const Attention *attention, Band band, const float *d_out,
+                          float *const gradients[3], float *weights, float *d_scores) {
+    d_out += band.query_offset;
+    weigh_keys(attention, band, weights);
+    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, band.keys, band.width, band.queries, 1,
+                weights, band.keys, d_out, band.query_stride, 1, gradients[2] + band.key_offset,
+                band.key_stride);
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, band.queries, band.keys, band.width, 1,
+                d_out, band.query_stride, attention->v + band.key_offset, band.key_stride, 0,
+                d_scores, band.keys);
+    for (size_t i = 0; i < band.queries; i++) {
+        const float *p = weights + i * band.keys;
+        float *d = d_scores + i * band.keys, mean = cblas_sdot(band.keys, p, 1, d, 1);
+        for (size_t k = 0; k < band.keys; k++)
+            d[k] = p[k] * (d[k] - mean);
+    }
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, band.queries, band.width, band.keys,
+                attention->scale, d_scores, band.keys, attention->k + band.key_offset,
+                band.key_stride, 1, gradients[0] + band.query_offset, band.query_stride);
+    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, band.keys, band.width, band.queries,
+                attention->scale, d_scores, band.keys, attention->q + band.query_offset,
+                band.query_stride, 1, gradients[1] + band.key_offset, band.key_stride);
+}
+
+bool attention_backward(const Attention *attention, const float *d_out, float *const gradients[3],
+                        Error *error) {
+    const Architecture *a = attention->architecture;
+    size_t band_size = QUERY_BAND * attention->length, sharing = a->heads / a->kv_heads;
+    float *scratch = memory_floats((size_t)omp_get_max_threads(), 2 * band_size, error);
+    if (!scratch)
+        return false;
+        /* Heads that share keys add to the same gradients, so they share a task. */
+#pragma omp parallel for schedule(dynamic)
+    for (size_t task = 0; task < attention->windows * a->kv_heads; task++) {
+        float *weights = scratch + (size_t)omp_get_thread_num() * 2 * band_size;
+        size_t first_head = task % a->kv_heads * sharing;
+        for (size_t head = first_head; head < first_head + sharing; head++)
+            for (size_t first = 0; first < attention->length; first += QUERY_BAND)
+                band_backward(attention, band_at(attention, task / a->kv_heads, head, first), d_out,
+                              gradients, weights, weights + band_size);
+    }
+    free(scratch);
+    return true;
+}

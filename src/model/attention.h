@@ -14,3 +14,7 @@ typedef struct {
 
 /* `out` has q's shape. */
 bool attention_forward(const Attention *attention, float *out, Error *error);
+
+/* Adds to the gradients of q, k and v, in that order. */
+bool attention_backward(const Attention *attention, const float *d_out, float *const gradients[3],
+                        Error *error);

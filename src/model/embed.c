@@ -9,12 +9,10 @@
 bool embed_table(const Layer *table, const int32_t *ids, size_t tokens, size_t length, float *out,
                  Error *error) {
     size_t width = table->columns;
-    for (size_t t = 0; t < tokens; t++) {
-        size_t row = embed_row(table, ids, length, t);
-        tensor_widen(table->weight, row * width, width, out + t * width);
-        if (floats_find_not_finite(out + t * width, width) < width)
-            return error_set(error, "%s holds NaN or infinity in row %zu", table->name, row);
-    }
+    for (size_t t = 0; t < tokens; t++)
+        if (!tensor_read_rows(table->weight, embed_row(table, ids, length, t), 1, out + t * width,
+                              error))
+            return false;
     return true;
 }
 

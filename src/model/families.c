@@ -6,8 +6,6 @@
 
 #include "base/memory.h"
 
-enum { BLOCK_LIMIT = 4096 };
-
 static Activation read_activation(Config config, const char *key, const char *fallback) {
     static const struct {
         const char *name;

@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "format/tensor.h"
 
-bool layer_matches(const Layer *layer, const char *pattern) {
+/* A shell pattern matches the name, or whole dot-separated parts of it. */
+static bool layer_matches(const Layer *layer, const char *pattern) {
     static const char *const before[] = {"", "*."}, *const after[] = {"", ".*"};
     for (int form = 0; form < 4; form++) {
         char whole[2 * TENSOR_MAX_NAME];
@@ -46,6 +47,18 @@ bool model_find_layer(const Model *model, const char *part, size_t *index, Error
         return error_set(error, "lm_head is tied to %s; use that name", head->name);
     return error_set(error, "%s: no layer is called \"%s\"; `ptqlens layers` lists them",
                      model->name, part);
+}
+
+bool model_mark_layers(const Model *model, const char *pattern, bool *flags, bool value,
+                       Error *error) {
+    size_t last = NO_LAYER;
+    for (size_t i = 0; i < model->layer_count; i++)
+        if (layer_matches(&model->layers[i], pattern))
+            flags[last = i] = value;
+    if (last == NO_LAYER && !model_find_layer(model, pattern, &last, error))
+        return false;
+    flags[last] = value;
+    return true;
 }
 
 bool model_has_input(const Model *model, size_t index) {

@@ -82,6 +82,25 @@ bool linear_forward(Linear linear, const float *x, size_t tokens, float *y,
     return run_product(&product, progress, error);
 }
 
+static void backward_tile(const Product *product, Span tokens, Span inputs) {
+    Linear linear = product->linear;
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, tokens.count, inputs.count,
+                linear.outputs, 1, product->x + tokens.first * linear.outputs, linear.outputs,
+                linear.weight + inputs.first, linear.inputs, 1,
+                product->out + tokens.first * linear.inputs + inputs.first, linear.inputs);
+}
+
+bool linear_backward(Linear linear, const float *dy, size_t tokens, float *dx,
+                     const Progress *progress, Error *error) {
+    Product product = {.tile = backward_tile,
+                       .rows = cut_evenly(tokens, TILE_TOKENS),
+                       .columns = cut_evenly(linear.inputs, TILE_OUTPUTS / 2),
+                       .linear = linear,
+                       .x = dy,
+                       .out = dx};
+    return run_product(&product, progress, error);
+}
+
 static void gram_tile(const Product *product, Span rows, Span columns) {
     size_t n = product->rows.total;
     float *out = product->out + rows.first * n + columns.first;

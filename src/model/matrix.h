@@ -16,6 +16,10 @@ typedef struct {
 bool linear_forward(Linear linear, const float *x, size_t tokens, float *y,
                     const Progress *progress, Error *error);
 
+/* Adds dy[tokens, outputs] · weight to dx[tokens, inputs]. */
+bool linear_backward(Linear linear, const float *dy, size_t tokens, float *dx,
+                     const Progress *progress, Error *error);
+
 /* Adds xᵀx to the lower triangle of gram[columns, columns]. */
 bool gram_add(float *gram, const float *x, size_t tokens, size_t columns, const Progress *progress,
               Error *error);

@@ -1,2 +1,2 @@
-sources += files('assemble.c', 'attention.c', 'embed.c', 'families.c', 'fold.c', 'identity.c', 'layers.c', 'matrix.c',
+sources += files('assemble.c', 'attention.c', 'backward.c', 'embed.c', 'families.c', 'fold.c', 'identity.c', 'layers.c', 'matrix.c',
                  'model.c', 'pointwise.c', 'stage.c')

@@ -27,8 +27,9 @@ typedef struct {
     LayerRole role;
     size_t rows, columns; /* outputs and inputs; for a table, entries and width */
     const Tensor *weight, *bias;
-    bool transposed;     /* stored as [inputs, outputs] */
-    const Tensor *input; /* a layer file's [tokens, inputs], or NULL */
+    bool transposed;        /* stored as [inputs, outputs] */
+    const Tensor *input;    /* a layer file's [tokens, inputs], or NULL */
+    const Tensor *gradient; /* and its [tokens, outputs] */
     /* Where its input arises: a value of that stage's program. For ROLE_BLOCK the stage is the
      * block's number; the head reads the last value of the last stage. */
     size_t stage, value;
@@ -65,8 +66,10 @@ static inline bool layer_is_table(const Layer *layer) {
 /* The index of the layer with this name, or with a name of which this is an unambiguous part. */
 bool model_find_layer(const Model *model, const char *part, size_t *index, Error *error);
 
-/* Whether a shell pattern matches the layer's name, or whole dot-separated parts of it. */
-bool layer_matches(const Layer *layer, const char *pattern);
+/* Sets flags[layer] for each layer that the pattern matches or, failing that, for the one that it
+ * is a part of. */
+bool model_mark_layers(const Model *model, const char *pattern, bool *flags, bool value,
+                       Error *error);
 
 /* Whether calibration can give this layer's input. */
 bool model_has_input(const Model *model, size_t index);

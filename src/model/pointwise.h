@@ -27,3 +27,11 @@ void rope_row(const Architecture *architecture, const float *angles, const float
 /* Turns x into exp(x − max) and returns its sum, with the maximum in *peak. */
 float exponentiate_row(float *x, size_t width, float *peak);
 void scale_row(float *x, size_t width, float scale);
+
+/* Each of these adds to dx the gradient that dy, at the output, gives its input. */
+void norm_row_backward(const Norm *norm, const float *x, const float *dy, float *dx);
+void activation_row_backward(Activation activation, const float *x, const float *dy, size_t width,
+                             float *dx);
+void multiply_row_backward(const float *other, const float *dy, size_t width, float *dx);
+void rope_row_backward(const Architecture *architecture, const float *angles, const float *dy,
+                       size_t width, float *dx);

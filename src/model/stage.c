@@ -5,8 +5,6 @@
 
 #include "base/memory.h"
 #include "format/tensor.h"
-#include "model/attention.h"
-#include "model/pointwise.h"
 
 enum { BATCH_TOKENS = 1024 };
 
@@ -61,6 +59,29 @@ void stage_substitute(Stage *stage, size_t step, const Substitute *substitute) {
     stage->weights[step] = NULL;
 }
 
+Linear stage_linear(const Stage *stage, size_t index) {
+    const Step *step = &stage->program->steps[index];
+    return (Linear){stage->weights[index], stage->biases[index], step->width,
+                    program_width(stage->program, step->inputs[0])};
+}
+
+Norm stage_norm(const Stage *stage, size_t index) {
+    const Architecture *a = &stage->model->architecture;
+    return (Norm){a->norm, (float)a->norm_epsilon, stage->weights[index], stage->biases[index],
+                  stage->program->steps[index].weight->elements};
+}
+
+Attention stage_attention(const Stage *stage, size_t index) {
+    const Step *step = &stage->program->steps[index];
+    return (Attention){.architecture = &stage->model->architecture,
+                       .scale = (float)step->scale,
+                       .windows = stage->windows,
+                       .length = stage->length,
+                       .q = stage->values[step->inputs[0]],
+                       .k = stage->values[step->inputs[1]],
+                       .v = stage->values[step->inputs[2]]};
+}
+
 static void forward_token(const Stage *stage, size_t index, size_t token) {
     const Architecture *a = &stage->model->architecture;
     const Step *step = &stage->program->steps[index];
@@ -71,11 +92,11 @@ static void forward_token(const Stage *stage, size_t index, size_t token) {
         stage->values[step->inputs[1]] + token * program_width(stage->program, step->inputs[1]);
     float *y = stage->buffers[index] + token * width;
     switch (step->operation) {
-    case OP_NORM:
-        norm_row(&(Norm){a->norm, (float)a->norm_epsilon, stage->weights[index],
-                         stage->biases[index], width},
-                 x, y);
+    case OP_NORM: {
+        Norm norm = stage_norm(stage, index);
+        norm_row(&norm, x, y);
         break;
+    }
     case OP_SELECT:
         memcpy(y, x + step->offset, width * sizeof *y);
         break;
@@ -105,19 +126,10 @@ static bool forward_step(Stage *stage, size_t index, const Progress *progress, E
     const Substitute *substitute = stage->substitutes[index];
     if (substitute)
         return substitute->forward(substitute, x, tokens, y, progress, error);
-    if (step->operation == OP_LINEAR) {
-        Linear linear = {stage->weights[index], stage->biases[index], step->width,
-                         program_width(stage->program, step->inputs[0])};
-        return linear_forward(linear, x, tokens, y, progress, error);
-    }
+    if (step->operation == OP_LINEAR)
+        return linear_forward(stage_linear(stage, index), x, tokens, y, progress, error);
     if (step->operation == OP_ATTENTION) {
-        Attention attention = {&stage->model->architecture,
-                               (float)step->scale,
-                               stage->windows,
-                               stage->length,
-                               x,
-                               stage->values[step->inputs[1]],
-                               stage->values[step->inputs[2]]};
+        Attention attention = stage_attention(stage, index);
         return attention_forward(&attention, y, error) && progress_poll(progress, error);
     }
 #pragma omp parallel for

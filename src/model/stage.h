@@ -1,8 +1,10 @@
 /* Runs one stage's program on a batch of windows, with its weights widened to float32. */
 #pragma once
 
+#include "model/attention.h"
 #include "model/matrix.h"
 #include "model/model.h"
+#include "model/pointwise.h"
 
 /* Stands in for a layer's own product. The stage only borrows it. */
 typedef struct Substitute Substitute;
@@ -35,3 +37,8 @@ void stage_substitute(Stage *stage, size_t step, const Substitute *substitute);
  * infinity in the last value is an error that names the module where it began. */
 bool stage_forward(Stage *stage, const float *x, size_t windows, size_t last,
                    const Progress *progress, Error *error);
+
+/* A step's operands, for the batch that ran last. */
+Linear stage_linear(const Stage *stage, size_t step);
+Norm stage_norm(const Stage *stage, size_t step);
+Attention stage_attention(const Stage *stage, size_t step);

@@ -26,7 +26,10 @@ const Column result_columns[] = {
     {"diagnosis", NULL, CELL_TEXT},
     {"predicted_kl", "predicted KL", CELL_FIGURE},
     {"measured_kl", "measured KL", CELL_FIGURE},
-    {"damping", "damping", CELL_FIGURE},
+    {"mispredicted", NULL, CELL_TEXT},
+    {"kurtosis", NULL, CELL_FIGURE},
+    {"outlier_ratio", NULL, CELL_FIGURE},
+    {"damping", NULL, CELL_FIGURE},
     {"seconds.factor", NULL, CELL_SECONDS},
     {"seconds.solve", "time", CELL_SECONDS},
     {0},
@@ -42,6 +45,24 @@ const Column evaluation_columns[] = {
     {"kl_stderr", "its standard error", CELL_FIGURE},
     {"top1_agreement", "top-1 agreement", CELL_PERCENT},
     {"headroom_bits", "INT32 headroom (bits)", CELL_FIXED},
+    {0},
+};
+
+const Column plan_columns[] = {
+    {"bits_per_weight", "bits per weight", CELL_FIXED},
+    {"bytes", "size", CELL_BYTES},
+    {"bytes_by_part.blocks", "  blocks", CELL_BYTES},
+    {"bytes_by_part.tables", "  tables and head", CELL_BYTES},
+    {"bytes_by_part.other", "  norms and biases", CELL_BYTES},
+    {"predicted_kl", "predicted KL", CELL_FIGURE},
+    {"gap", "  at most above the least", CELL_FIGURE},
+    {"measured_kl", "measured KL", CELL_FIGURE},
+    {0},
+};
+
+const Column plan_layer_columns[] = {
+    {"layer", "layer", CELL_TEXT},
+    {"scheme", "scheme", CELL_TEXT},
     {0},
 };
 
@@ -67,6 +88,7 @@ const Column run_detail_columns[] = {
     {"seq_len", "window length", CELL_COUNT},
     {"bos", "BOS", CELL_TEXT},
     {"seed", "seed", CELL_COUNT},
+    {"sequential", "sequential", CELL_TEXT},
     {"version", "ptqlens version", CELL_TEXT},
     {"kernel", "kernel", CELL_TEXT},
     {"threads", "threads", CELL_COUNT},

@@ -50,5 +50,31 @@ void explain_results(FILE *out, const json_t *results) {
             fprintf(out, INDENT "smoothing folds into %s\n",
                     text_printable(text, sizeof text, result.fold));
         list_tokens(out, json_object_get(row, "worst_tokens"));
+        explain_chain(out, json_object_get(row, "chain"));
+    }
+    explain_mispredictions(out, results);
+}
+
+void explain_mispredictions(FILE *out, const json_t *results) {
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        Result result = result_from_row(json_array_get(results, i));
+        if (result_is_mispredicted(&result))
+            fprintf(out, "%4lld  far from its prediction: the measured KL is %.2g times that\n",
+                    (long long)result.id, result.measured_kl / result.predicted_kl);
+    }
+}
+
+void explain_chain(FILE *out, const json_t *chain) {
+    static const char bar[] = "########################################";
+    double most = 0;
+    for (size_t block = 0; block < json_array_size(chain); block++)
+        most = fmax(most, json_number_value(json_array_get(chain, block)));
+    if (most > 0)
+        fputs(INDENT "block  error of the hidden state\n", out);
+    for (size_t block = 0; most > 0 && block < json_array_size(chain); block++) {
+        double error = json_number_value(json_array_get(chain, block));
+        if (error > 0)
+            fprintf(out, INDENT "%5zu  %6.2f%%  %.*s\n", block, 100 * sqrt(error),
+                    (int)ceil(sqrt(error / most) * (sizeof bar - 1)), bar);
     }
 }

@@ -6,3 +6,9 @@
 
 /* For each result, by id: its diagnosis, how it was computed, and its worst tokens. */
 void explain_results(FILE *out, const json_t *results);
+
+/* A line for each result whose measured KL is far from the predicted. */
+void explain_mispredictions(FILE *out, const json_t *results);
+
+/* The error of the hidden state after each block, with a bar. */
+void explain_chain(FILE *out, const json_t *chain);

@@ -36,6 +36,12 @@ static bool add_detail(Store *store, json_t *entry, const char *key, const char 
     return ok;
 }
 
+static bool unwrap_plan(json_t *entry, Error *error) {
+    const json_t *row = json_object_get(entry, "plan");
+    return !row || (json_put(entry, "path", json_incref(json_object_get(row, "path")), error) &&
+                    json_put(entry, "plan", json_incref(json_object_get(row, "plan")), error));
+}
+
 json_t *history_entry(Store *store, int64_t id, Error *error) {
     json_t *rows = query_id(
         store, "SELECT * FROM runs WHERE id IN (:id, (SELECT run FROM results WHERE id = :id))", id,
@@ -48,7 +54,10 @@ json_t *history_entry(Store *store, int64_t id, Error *error) {
         error_set(error, "%s: no run or result has the id %lld", store->path.text, (long long)id);
     else if (add_results(store, entry, id, error) &&
              add_detail(store, entry, "evaluation", "SELECT * FROM evaluations WHERE run = :id", id,
-                        error))
+                        error) &&
+             add_detail(store, entry, "plan", "SELECT path, plan FROM plans WHERE run = :id", id,
+                        error) &&
+             unwrap_plan(entry, error))
         return entry;
     json_decref(entry);
     return NULL;

@@ -73,3 +73,12 @@ bool record_result(Store *store, Run *run, Result *result, Error *error) {
 bool record_detail(Store *store, Run *run, const char *table, json_t *row, Error *error) {
     return record(store, run, table, row, NULL, error);
 }
+
+bool record_measurement(Store *store, int64_t result, json_t *row, Error *error) {
+    if (!json_put(row, "result", json_integer(result), error) || !store_begin(store, error))
+        return false;
+    bool ok = insert(store, "measurements", row, NULL, error) &&
+              store_integer(store, "UPDATE results SET measured_kl = :kl WHERE id = :result",
+                            json_incref(row), NULL, error);
+    return store_end(store, ok, error);
+}

@@ -16,3 +16,6 @@ bool record_result(Store *store, Run *run, Result *result, Error *error);
 
 /* A run's one row in a table such as "evaluations". */
 bool record_detail(Store *store, Run *run, const char *table, json_t *row, Error *error);
+
+/* A row of the measurements table for a recorded result, whose measured_kl it becomes. */
+bool record_measurement(Store *store, int64_t result, json_t *row, Error *error);

@@ -15,9 +15,10 @@ static const struct {
     const char *name;
     size_t offset;
 } figures[] = {
-    FIGURE(bits_per_weight), FIGURE(bytes),       FIGURE(weight_error),   FIGURE(output_error),
-    FIGURE(predicted_kl),    FIGURE(measured_kl), FIGURE(from_weights),   FIGURE(from_activations),
-    FIGURE(headroom_bits),   FIGURE(damping),     FIGURE(factor_seconds), FIGURE(solve_seconds),
+    FIGURE(bits_per_weight), FIGURE(bytes),         FIGURE(weight_error),  FIGURE(output_error),
+    FIGURE(predicted_kl),    FIGURE(measured_kl),   FIGURE(from_weights),  FIGURE(from_activations),
+    FIGURE(headroom_bits),   FIGURE(kurtosis),      FIGURE(outlier_ratio), FIGURE(damping),
+    FIGURE(factor_seconds),  FIGURE(solve_seconds),
 };
 
 #define TEXT(field)                                                                                \
@@ -39,6 +40,12 @@ Result result_empty(void) {
 
 double result_sqnr(double relative_error) {
     return -10 * log10(relative_error);
+}
+
+bool result_is_mispredicted(const Result *result) {
+    const double factor = 3, noise = 1e-6; /* below this, a KL is float32's own rounding */
+    return result->measured_kl > factor * result->predicted_kl + noise ||
+           result->predicted_kl > factor * result->measured_kl + noise;
 }
 
 Result result_from_row(const json_t *row) {
@@ -77,6 +84,10 @@ json_t *result_json(const Result *result) {
     int failed = json_object_update_new(object, result_to_row(result));
     failed |= json_object_set_new(object, "seconds", seconds);
     failed |= json_object_set_new(object, "bytes", json_integer((json_int_t)result->bytes));
+    failed |= json_object_set_new(object, "mispredicted",
+                                  isnan(result->measured_kl + result->predicted_kl)
+                                      ? json_null()
+                                      : json_boolean(result_is_mispredicted(result)));
     if (failed) {
         json_decref(object);
         return NULL;

@@ -21,6 +21,8 @@ typedef struct {
     char fold[TENSOR_MAX_NAME + 1]; /* with smoothing: the module that takes it, or "none" */
     char diagnosis[256];
     double predicted_kl, measured_kl;
+    double kurtosis;      /* of the weights */
+    double outlier_ratio; /* of the input; without one, of the weights */
     double damping;
     double factor_seconds, solve_seconds;
 } Result;
@@ -30,6 +32,9 @@ Result result_empty(void);
 
 /* A relative squared error as a signal-to-noise ratio in dB. */
 double result_sqnr(double relative_error);
+
+/* Whether the measured KL is more than three times the predicted, or less than a third. */
+bool result_is_mispredicted(const Result *result);
 
 /* As `--json` prints it; the caller drops it. */
 json_t *result_json(const Result *result);

@@ -44,31 +44,29 @@ static void describe_channels(const Profile *input, const Input *parts, double m
                 parts->rest->rows > 0 && peak > 2 * elsewhere ? ", on first tokens" : "");
 }
 
-static bool describe_activations(const Subject *subject, Result *result, Error *error) {
+static bool describe_activations(const Bench *bench, Result *result, Error *error) {
+    const Subject *subject = bench->subject;
     char *out = result->diagnosis;
     text_format(out, sizeof result->diagnosis, "activations cause %.0f%% of the error",
                 100 * result->from_activations / result->output_error);
     if (layer_is_table(subject->layer) || result->fold[0])
         return true;
-    Summary summary;
     Profile *input = input_profile(subject->input, error);
-    bool ok = input && profile_summarize(input, &summary, error);
+    bool ok = input != NULL;
     if (ok)
-        describe_channels(input, subject->input, summary.median_peak, out,
+        describe_channels(input, subject->input, bench->input.median_peak, out,
                           sizeof result->diagnosis);
     free(input);
     return ok;
 }
 
-bool study_state_facts(Study *study, Trial *trial, Error *error) {
+bool bench_state_facts(const Bench *bench, Trial *trial, Error *error) {
     Result *result = &trial->result;
     char *out = result->diagnosis;
     size_t room = sizeof result->diagnosis;
-    Summary weights;
+    Summary weights = bench->weights;
     if (blames_activations(result) && !(result->headroom_bits < 0))
-        return describe_activations(study->subject, result, error);
-    if (!profile_summarize(study->weight_profile, &weights, error))
-        return false;
+        return describe_activations(bench, result, error);
     if (result->headroom_bits < 0)
         text_format(out, room, "the INT32 accumulator overflows by %.1f bits",
                     -result->headroom_bits);
@@ -136,7 +134,7 @@ bool study_diagnose(Study *study, size_t layer, Trial *trial, PtqScheme *remedy,
     double best_gain = LEAST_GAIN_DB;
     for (size_t i = 0, tried = 0; i < remedies.count && tried < MOST_REMEDIES; i++) {
         const Remedy *candidate = &remedies.list[i];
-        if (study_scheme_problem(study->model, layer, &candidate->scheme))
+        if (scheme_problem(study->model, layer, &candidate->scheme))
             continue;
         Trial other;
         tried++;

@@ -26,7 +26,7 @@ static void map_add_row(HeatMap *map, const Layer *layer, size_t row, const floa
 HeatMap *study_weight_map(Study *study, size_t index, const PtqScheme *scheme,
                           const Progress *progress, Error *error) {
     const Subject *subject =
-        study_calibrated_subject(study, index, scheme->smooth, progress, error);
+        bench_subject(study, &study->front, index, scheme, scheme->smooth, progress, error);
     HeatMap *map = subject ? memory_new(1, sizeof *map, error) : NULL;
     if (!map)
         return NULL;
@@ -145,7 +145,8 @@ static bool split_error(ErrorDetail *detail, Subject *subject, const Measurement
 
 ErrorDetail *study_error_detail(Study *study, size_t index, const PtqScheme *scheme,
                                 const Progress *progress, Error *error) {
-    Subject *subject = study_calibrated_subject(study, index, scheme->smooth, progress, error);
+    Subject *subject =
+        bench_subject(study, &study->front, index, scheme, scheme->smooth, progress, error);
     if (!subject)
         return NULL;
     const Layer *layer = subject->layer;
@@ -202,7 +203,8 @@ static void rank_weights(Saliency *saliency, Profile *logarithms, const Subject 
 
 Saliency *study_saliency(Study *study, size_t index, const PtqScheme *scheme,
                          const Progress *progress, Error *error) {
-    Subject *subject = study_calibrated_subject(study, index, scheme->smooth, progress, error);
+    Subject *subject =
+        bench_subject(study, &study->front, index, scheme, scheme->smooth, progress, error);
     if (!subject)
         return NULL;
     const Layer *layer = subject->layer;

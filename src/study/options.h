@@ -14,6 +14,7 @@ typedef struct {
     size_t tokens, eval_tokens;     /* or ALL_TOKENS */
     size_t seq_len; /* 0 for the default, or the model's context if that is shorter */
     BosMode bos;
+    bool sequential; /* calibrate each block on the quantized blocks before it */
     bool embeddings; /* the tables and the head are in scope too */
     size_t seed;
     size_t threads;               /* 0 for every core */

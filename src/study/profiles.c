@@ -13,21 +13,16 @@ static Profile *profile_weights(const Subject *subject, Error *error) {
     return profile;
 }
 
-const Profile *study_kept_weight_profile(Study *study, size_t layer, Error *error) {
-    const Subject *subject = study_open_subject(study, layer, error);
-    if (!study->weight_profile)
-        study->weight_profile = profile_weights(subject, error);
-    return study->weight_profile;
-}
-
 Profile *study_weight_profile(Study *study, size_t layer, const Progress *progress, Error *error) {
-    const Profile *kept = study_kept_weight_profile(study, layer, error);
-    return kept && progress_poll(progress, error) ? profile_copy(kept, error) : NULL;
+    return bench_open(study, &study->front, layer, error) && progress_poll(progress, error)
+               ? profile_copy(study->front.weight_profile, error)
+               : NULL;
 }
 
 Profile *study_smoothed_weights(Study *study, size_t layer, double alpha, const Progress *progress,
                                 Error *error) {
-    return profile_weights(study_calibrated_subject(study, layer, alpha, progress, error), error);
+    return profile_weights(bench_subject(study, &study->front, layer, NULL, alpha, progress, error),
+                           error);
 }
 
 Profile *study_input_profile(Study *study, size_t layer, const Progress *progress, Error *error) {
@@ -61,7 +56,7 @@ static bool add_tokens(Profile *profile, Subject *subject, TokenPart part, const
 
 Profile *study_activations(Study *study, size_t layer, double alpha, TokenPart part,
                            const Progress *progress, Error *error) {
-    Subject *subject = study_calibrated_subject(study, layer, alpha, progress, error);
+    Subject *subject = bench_subject(study, &study->front, layer, NULL, alpha, progress, error);
     if (!subject)
         return NULL;
     const Input *input = subject->input;

@@ -42,8 +42,12 @@ void study_close(Study *study) {
     if (!study)
         return;
     json_decref(study->run.row);
+    json_decref(study->sweep_run.row);
+    json_decref(study->plan_run.row);
     store_close(study->store);
-    study_drop_subject(study);
+    bench_close(&study->front);
+    bench_close(&study->back);
+    blob_close(&study->base_logits);
     calibration_close(&study->calibration);
     free_text(&study->calibration_text);
     free_text(&study->held_out_text);
@@ -56,8 +60,7 @@ const Model *study_model(const Study *study) {
     return study->model;
 }
 
-/* A path is made absolute, so that the record means the same from any folder. */
-static json_t *model_source(const Study *study) {
+json_t *study_model_source(const Study *study) {
     const char *source = study->options.model;
     Path absolute;
     bool is_relative = source[0] != '/' && strcmp(source, "demo") != 0;
@@ -81,8 +84,13 @@ bool study_describe_run(Study *study, const char *kind, Run *run, const Progress
         return false;
     if (run->row)
         return true;
-    json_t *row = json_pack("{ss so ss sI ss ss si}", "kind", kind, "model", model_source(study),
-                            "model_hash", study->model_hash.text, "seed",
+    const StudyOptions *options = &study->options;
+    study->identity = hash_extend_text(study->model_hash, "%s %zu %d %s %s",
+                                       study->calibration_text.windows.hash.text, options->seed,
+                                       options->sequential, PTQLENS_VERSION, ptq_kernel_name());
+    json_t *row = json_pack("{sb ss ss so ss sI ss ss si}", "sequential", options->sequential,
+                            "identity", study->identity.text, "kind", kind, "model",
+                            study_model_source(study), "model_hash", study->model_hash.text, "seed",
                             (json_int_t)study->options.seed, "version", PTQLENS_VERSION, "kernel",
                             ptq_kernel_name(), "threads", ptq_threads());
     if (!row)

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "model/model.h"
-#include "ptq/scheme.h"
+#include "plan/rules.h"
 #include "stats/profile.h"
 #include "store/result.h"
 #include "study/options.h"
@@ -49,6 +49,14 @@ bool study_is_ready(Study *study, size_t layer);
  * the block that it was in. */
 bool study_prepare(Study *study, size_t layer, const Progress *progress, Error *error);
 
+/* Whether study_trace has nothing left to do for this layer. Until then its trials have no
+ * predicted KL. */
+bool study_is_traced(Study *study, size_t layer);
+
+/* Long. Runs the text through the whole model, and the backward pass as far as this layer; so the
+ * last layers are traced first, and the tables last. It resumes like study_prepare. */
+bool study_trace(Study *study, size_t layer, const Progress *progress, Error *error);
+
 /* The caller frees these. An input profile needs model_has_input and study_is_ready; its rows are
  * calibration tokens. */
 Profile *study_weight_profile(Study *study, size_t layer, const Progress *progress, Error *error);
@@ -57,13 +65,6 @@ Profile *study_input_profile(Study *study, size_t layer, const Progress *progres
 /* Calibration tokens first to first + count as text, cut to fit and not yet made printable; empty
  * in a layer file. Safe from any thread once an input profile has been given. Returns `out`. */
 char *study_token_text(const Study *study, size_t first, size_t count, char *out, size_t capacity);
-
-/* NULL if the scheme can be tried on this layer, else a static sentence that says why not. */
-const char *study_scheme_problem(const Model *model, size_t layer, const PtqScheme *scheme);
-
-/* A scheme meant for all layers, as near as this one can take it: rtn where it has no H, and
- * no smoothing for a table. */
-PtqScheme study_fit_scheme(const Model *model, size_t layer, const PtqScheme *scheme);
 
 typedef struct {
     Result result;

@@ -2,6 +2,10 @@
 #pragma once
 
 #include "eval/measure.h"
+#include "eval/quantizer.h"
+#include "eval/sensitivity.h"
+#include "plan/plan.h"
+#include "stats/summary.h"
 #include "store/record.h"
 #include "study/study.h"
 
@@ -9,8 +13,20 @@
 typedef struct {
     Windows windows;
     TextSummary summary;
-    json_t *files; /* absolute paths; none for the bundled text */
+    size_t seq_len; /* as asked for; a short text has a shorter window */
+    json_t *files;  /* absolute paths; none for the bundled text */
 } Text;
+
+/* The layer last looked at, with what speeds up the next look. */
+typedef struct {
+    Subject *subject;
+    Profile *weight_profile;
+    Summary weights, input; /* the latter is the weights' until an input is known */
+    Sensitivity sensitivity;
+    Subject *smoothed; /* under the smoothing last tried */
+    double alpha;
+    Quantizer *sequence; /* with --sequential: the blocks under the scheme last tried */
+} Bench;
 
 struct Study {
     StudyOptions options;
@@ -23,12 +39,12 @@ struct Study {
     Text calibration_text, held_out_text;
     Calibration calibration;
     Stream held_out;
-    Subject *subject;        /* the layer last looked at */
-    Profile *weight_profile; /* of that */
-    Subject *smoothed;       /* and that under the smoothing last tried */
-    double alpha;
+    /* A sweep has a bench of its own, as short calls may interrupt it. */
+    Bench front, back;
+    Blob base_logits;
     Store *store;
-    Run run;
+    Hash identity; /* of all that a result depends on, beside its layer and scheme */
+    Run run, sweep_run, plan_run;
 };
 
 bool study_need_calibration(Study *study, const Progress *progress, Error *error);
@@ -39,15 +55,30 @@ bool study_need_held_out(Study *study, const Progress *progress, Error *error);
 bool study_describe_run(Study *study, const char *kind, Run *run, const Progress *progress,
                         Error *error);
 
-/* What these give stays valid until the study turns to another layer, or another α. */
-Subject *study_open_subject(Study *study, size_t layer, Error *error);
-Subject *study_calibrated_subject(Study *study, size_t layer, double alpha,
-                                  const Progress *progress, Error *error);
-const Profile *study_kept_weight_profile(Study *study, size_t layer, Error *error);
-void study_drop_subject(Study *study);
+/* Turns the bench to a layer. */
+bool bench_open(Study *study, Bench *bench, size_t layer, Error *error);
+void bench_close(Bench *bench);
+
+/* The layer, calibrated and smoothed by α; valid until the bench's next use. With --sequential,
+ * `scheme` says how the blocks before it are quantized; NULL leaves them as they are. */
+Subject *bench_subject(Study *study, Bench *bench, size_t layer, const PtqScheme *scheme,
+                       double alpha, const Progress *progress, Error *error);
+
+/* The quantizer whose calibration serves a trial of this scheme. */
+Quantizer *bench_quantizer(Study *study, Bench *bench, const PtqScheme *scheme, Error *error);
+
+bool bench_probe(Study *study, Bench *bench, size_t layer, const PtqScheme *scheme, Trial *trial,
+                 const Progress *progress, Error *error);
 
 /* Writes the part of a diagnosis that needs no further trial, just after the trial itself. */
-bool study_state_facts(Study *study, Trial *trial, Error *error);
+bool bench_state_facts(const Bench *bench, Trial *trial, Error *error);
 
 /* In the study's own run. */
 bool study_record(Study *study, Result *result, const Progress *progress, Error *error);
+
+/* The model as the user named it, with a path made absolute. */
+json_t *study_model_source(const Study *study);
+
+/* Evaluates without recording, once both texts are in hand. The caller drops the figures. */
+json_t *study_compare(Study *study, Quantizer *quantizer, const PtqScheme *schemes,
+                      bool one_of_many, const Progress *progress, Error *error);

@@ -71,6 +71,7 @@ static bool read_text(Study *study, Text *text, const WordList *files, const cha
     };
     if (!windows_read(&text->windows, study->tokenizer, architecture->vocabulary, &request, error))
         return false;
+    text->seq_len = request.length;
     TextSummary *summary = &text->summary;
     summary->tokens = windows_tokens(&text->windows);
     summary->seq_len = text->windows.length;

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "eval/smoothing.h"
 #include "model/fold.h"
 #include "study/inspect.h"
 
@@ -20,70 +19,17 @@ bool study_prepare(Study *study, size_t layer, const Progress *progress, Error *
             calibration_prepare(&study->calibration, layer, progress, error));
 }
 
-void study_drop_subject(Study *study) {
-    subject_free(study->smoothed);
-    subject_free(study->subject);
-    free(study->weight_profile);
-    study->smoothed = study->subject = NULL;
-    study->weight_profile = NULL;
+bool study_is_traced(Study *study, size_t layer) {
+    const Stream *stream = &study->calibration.stream;
+    return !sensitivity_exists(study->model, layer) ||
+           (stream->model && sensitivity_has(stream, study->options.seed, layer));
 }
 
-Subject *study_open_subject(Study *study, size_t layer, Error *error) {
-    if (!study->subject || study->subject->index != layer) {
-        study_drop_subject(study);
-        study->subject = subject_open(study->model, layer, error);
-    }
-    return study->subject;
-}
-
-Subject *study_calibrated_subject(Study *study, size_t layer, double alpha,
-                                  const Progress *progress, Error *error) {
-    Subject *subject = study_open_subject(study, layer, error);
-    if (!subject || !study_need_calibration(study, progress, error) ||
-        !subject_calibrate(subject, &study->calibration, progress, error))
-        return NULL;
-    if (alpha == 0)
-        return subject;
-    if (!study->smoothed || study->alpha != alpha) {
-        subject_free(study->smoothed);
-        float *divisors = smoothing_divisors(&study->calibration, layer, alpha, progress, error);
-        study->smoothed = divisors ? subject_rescale(subject, divisors, NULL, error) : NULL;
-        study->alpha = alpha;
-        free(divisors);
-    }
-    return study->smoothed;
-}
-
-const char *study_scheme_problem(const Model *model, size_t layer, const PtqScheme *scheme) {
-    const char *problem = ptq_scheme_problem(scheme);
-    bool has_input = model_has_input(model, layer);
-    if (problem)
-        return problem;
-    if (!layer_is_table(&model->layers[layer]))
-        return has_input || !scheme_needs_calibration(scheme)
-                   ? NULL
-                   : "without its input (NAME.input in a layer file), a layer takes only rtn and "
-                     "no clip=act, smoothing or activation words";
-    if (scheme->smooth > 0)
-        return "smoothing would change the vectors that a table looks up";
-    if (scheme->integer_bias)
-        return "a table has no sums for bias=int32";
-    if (!has_input && ptq_scheme_needs_hessian(scheme))
-        return "a table that is only looked up has no H for gptq or clip=act; use rtn";
-    return NULL;
-}
-
-PtqScheme study_fit_scheme(const Model *model, size_t layer, const PtqScheme *scheme) {
-    PtqScheme fitted = *scheme;
-    if (layer_is_table(&model->layers[layer])) {
-        fitted.smooth = 0;
-        fitted.integer_bias = false;
-    }
-    if (!model_has_input(model, layer) && fitted.method == PTQ_GPTQ)
-        fitted.method = PTQ_RTN;
-    if (!model_has_input(model, layer) && fitted.clip.mode == PTQ_CLIP_ACT)
-        fitted.clip.mode = PTQ_CLIP_MSE;
-    return fitted;
+bool study_trace(Study *study, size_t layer, const Progress *progress, Error *error) {
+    return !sensitivity_exists(study->model, layer) ||
+           (study_need_calibration(study, progress, error) &&
+            sensitivity_prepare(&study->calibration.stream, study->options.seed, layer, progress,
+                                error));
 }
 
 static void describe_weight_grids(Trial *trial, const PtqResult *result, Outlier largest) {
@@ -159,31 +105,57 @@ static PtqScheme weights_alone(const PtqScheme *scheme) {
     return plain;
 }
 
-bool study_probe(Study *study, size_t layer, const PtqScheme *scheme, Trial *trial,
+/* ½·Σ G·e, over a layer's outputs and over a table's looked-up channels. */
+static double predict_kl(const Sensitivity *g, const Measurement *m) {
+    const Layer *layer = m->quantized->layer;
+    double kl = 0;
+    for (size_t r = 0; g->outputs && r < layer->rows; r++)
+        kl += 0.5 * g->outputs[r] * m->output_errors[r];
+    for (size_t c = 0; g->look_ups && c < layer->columns; c++)
+        kl += 0.5 * g->look_ups[c] * m->channel_errors[c];
+    return g->blob.data ? kl : NAN;
+}
+
+static bool attach_sensitivity(Study *study, Bench *bench, size_t layer, const Progress *progress,
+                               Error *error) {
+    return bench->sensitivity.blob.data || !sensitivity_exists(study->model, layer) ||
+           !study_is_traced(study, layer) ||
+           sensitivity_get(&bench->sensitivity, &study->calibration.stream, study->options.seed,
+                           layer, progress, error);
+}
+
+bool bench_probe(Study *study, Bench *bench, size_t layer, const PtqScheme *scheme, Trial *trial,
                  const Progress *progress, Error *error) {
-    const char *problem = study_scheme_problem(study->model, layer, scheme);
-    if (problem)
-        return error_set(error, "%s: %s", study->model->layers[layer].name, problem);
-    const Profile *weights = study_kept_weight_profile(study, layer, error);
-    if (!weights)
+    if (!scheme_check(study->model, layer, scheme, error) ||
+        !bench_open(study, bench, layer, error))
         return false;
-    Subject *subject = study->subject;
+    Subject *subject = bench->subject;
     *trial = (Trial){.result = result_empty(),
                      .scheme = *scheme,
                      .complete = subject->calibration || study_is_ready(study, layer)};
     PtqScheme tried = trial->complete ? *scheme : weights_alone(scheme);
     if (trial->complete &&
-        !(subject = study_calibrated_subject(study, layer, scheme->smooth, progress, error)))
+        !((subject = bench_subject(study, bench, layer, scheme, scheme->smooth, progress, error)) &&
+          attach_sensitivity(study, bench, layer, progress, error)))
         return false;
     Measurement measurement;
     bool ok = measure_layer(&measurement, subject, &tried, 0, progress, error);
     if (ok) {
         describe_result(&trial->result, study->model, scheme, &measurement);
-        describe_weight_grids(trial, &measurement.quantized->result, weights->outliers[0]);
+        describe_weight_grids(trial, &measurement.quantized->result,
+                              bench->weight_profile->outliers[0]);
         describe_input_grids(trial, &measurement.quantized->grid);
+        trial->result.predicted_kl = predict_kl(&bench->sensitivity, &measurement);
+        trial->result.kurtosis = bench->weights.kurtosis;
+        trial->result.outlier_ratio = bench->input.outlier_ratio;
     }
     measurement_free(&measurement);
     return ok;
+}
+
+bool study_probe(Study *study, size_t layer, const PtqScheme *scheme, Trial *trial,
+                 const Progress *progress, Error *error) {
+    return bench_probe(study, &study->front, layer, scheme, trial, progress, error);
 }
 
 bool study_record(Study *study, Result *result, const Progress *progress, Error *error) {
@@ -194,6 +166,6 @@ bool study_record(Study *study, Result *result, const Progress *progress, Error 
 bool study_try(Study *study, size_t layer, const PtqScheme *scheme, Trial *trial,
                const Progress *progress, Error *error) {
     return study_probe(study, layer, scheme, trial, progress, error) &&
-           (!trial->complete || (study_state_facts(study, trial, error) &&
+           (!trial->complete || (bench_state_facts(&study->front, trial, error) &&
                                  study_record(study, &trial->result, progress, error)));
 }

@@ -114,11 +114,6 @@ static void send_look(Jobs *jobs, const Look *look) {
     answer(jobs, &event, event.data != NULL);
 }
 
-static bool needs_calibration(const PtqScheme *scheme) {
-    return ptq_scheme_needs_hessian(scheme) || ptq_scheme_rounds_activations(scheme) ||
-           scheme->smooth > 0;
-}
-
 static void answer_request(Jobs *jobs) {
     const Request *request = &jobs->request;
     jobs->waiting = !study_is_ready(jobs->study, request->layer);
@@ -128,7 +123,7 @@ static void answer_request(Jobs *jobs) {
         model_has_input(study_model(jobs->study), request->layer))
         jobs->done.inputs = send_profile(jobs, EVENT_INPUTS);
     for (size_t i = 0; i < request->scheme_count && !request_is_stale(jobs); i++)
-        if (!jobs->waiting || !needs_calibration(&request->schemes[i]))
+        if (!jobs->waiting || !scheme_needs_calibration(&request->schemes[i]))
             send_trial(jobs, &request->schemes[i]);
     for (size_t i = 0; i < request->look_count && !jobs->waiting && !looks_are_off(jobs); i++)
         send_look(jobs, &request->looks[i]);

@@ -36,7 +36,7 @@ static PtqScheme drop_words(PtqScheme scheme, int drops) {
 PtqScheme layer_fit_scheme(const App *app, PtqScheme scheme) {
     for (int drops = 0; drops <= DROP_ALL; drops++) {
         PtqScheme fitted = drop_words(scheme, drops);
-        if (!study_scheme_problem(app->model, app->layer.index, &fitted))
+        if (!scheme_problem(app->model, app->layer.index, &fitted))
             return fitted;
     }
     return scheme;

@@ -109,7 +109,7 @@ int layer_outliers(const App *app, Outlier *top) {
 }
 
 static Look *want_probe(const App *app, Look *next, PtqScheme scheme) {
-    if (!study_scheme_problem(app->model, app->layer.index, &scheme))
+    if (!scheme_problem(app->model, app->layer.index, &scheme))
         *next++ = (Look){LOOK_PROBE, scheme, TOKENS_ALL};
     return next;
 }

@@ -14,7 +14,7 @@ static void change_scheme(App *app, SchemeStep *move, int step) {
     for (int i = 0; i < LONGEST_LADDER; i++) {
         move(&candidate, step);
         move(&literal, step);
-        const char *problem = study_scheme_problem(app->model, state->index, &literal);
+        const char *problem = scheme_problem(app->model, state->index, &literal);
         if (!problem && !ptq_scheme_equal(&literal, shown)) {
             /* Words that only this layer refuses are kept for the next one. */
             PtqScheme fitted = layer_fit_scheme(app, candidate);
@@ -131,7 +131,7 @@ static bool accept_scheme(App *app, const char *text) {
     PtqScheme scheme;
     char reason[256];
     const char *problem = ptq_scheme_parse(&scheme, text, reason, sizeof reason)
-                              ? study_scheme_problem(app->model, app->layer.index, &scheme)
+                              ? scheme_problem(app->model, app->layer.index, &scheme)
                               : reason;
     if (problem) {
         app_say(app, TONE_ERROR, "%s", problem);

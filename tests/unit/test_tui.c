@@ -253,7 +253,7 @@ static void keys_never_reach_a_refused_scheme(void **state) {
     for (int press = 0; press < 5000; press++) {
         seed = seed * 1664525 + 1013904223;
         app_press(app, keys[(seed >> 16) % (sizeof keys - 1)]);
-        assert_null(study_scheme_problem(app->model, app->layer.index, &app->layer.rows[0].scheme));
+        assert_null(scheme_problem(app->model, app->layer.index, &app->layer.rows[0].scheme));
     }
 }
 

@@ -1,0 +1,165 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "cli/commands.h"
+#include "cli/plan_input.h"
+#include "report/columns.h"
+#include "report/plan_report.h"
+#include "study/evaluation.h"
+#include "study/planning.h"
+#include "study/sweep.h"
+
+static bool apply_pin(Menu *menu, const char *pin, Error *error) {
+    const Model *model = menu->model;
+    const char *equals = strchr(pin, '=');
+    if (!equals || equals == pin)
+        return error_usage(error, "--pin takes GLOB=SCHEME, not \"%s\"", pin);
+    char pattern[2 * TENSOR_MAX_NAME];
+    text_format(pattern, sizeof pattern, "%.*s", (int)(equals - pin), pin);
+    PtqScheme scheme;
+    bool *named = memory_new(model->layer_count, sizeof *named, error);
+    bool ok = named && scheme_parse(&scheme, equals + 1, error) &&
+              model_mark_layers(model, pattern, named, true, error);
+    for (size_t i = 0; ok && i < model->layer_count; i++)
+        if (named[i])
+            menu_pin(menu, i, &scheme, NAN);
+    free(named);
+    return ok;
+}
+
+static Menu *menu_from_plan(const Job *job, Error *error) {
+    Plan *old = plan_input_open(job, error);
+    Menu *menu = old ? menu_new(job->model, error) : NULL;
+    for (size_t i = 0; menu && i < job->model->layer_count; i++)
+        if (old->in_scope[i])
+            menu_pin(menu, i, &old->schemes[i], NAN);
+    plan_free(old);
+    return menu;
+}
+
+static bool has_budget(const Arguments *arguments) {
+    return arguments->bpw > 0 || arguments->size > 0 || arguments->max_kl > 0;
+}
+
+static Menu *make_menu(const Job *job, Error *error) {
+    const Arguments *arguments = job->arguments;
+    if (arguments->from)
+        return menu_from_plan(job, error);
+    Ladder ladder = {.count = 1};
+    if (arguments->base ? !scheme_parse(ladder.schemes, arguments->base, error)
+                        : !job_ladder(job, &ladder, error))
+        return NULL;
+    /* Unless the user lists the schemes, a layer may stay as it is to meet a KL. */
+    PtqScheme keep = scheme_keep();
+    if (arguments->base ? has_budget(arguments)
+                        : arguments->max_kl > 0 && !arguments->schemes.count)
+        ladder_add(&ladder, &keep);
+    return job_menu(job, &ladder, arguments->size > 0, error);
+}
+
+static Plan *smallest_plan(const Menu *menu, Error *error) {
+    Menu *unscored = menu_copy(menu, error);
+    if (!unscored)
+        return NULL;
+    for (size_t i = 0; i < menu->model->layer_count; i++)
+        memset(unscored->layers[i].kl, 0, sizeof unscored->layers[i].kl);
+    double gap;
+    Plan *plan = planner_solve(unscored, SPEND_BITS, INFINITY, &gap, error);
+    free(unscored);
+    return plan;
+}
+
+/* In bits over the menu's layers. It is known before any scoring, and so is a refusal. */
+static bool find_budget(const Arguments *arguments, const Menu *menu, double *budget,
+                        Error *error) {
+    Plan *plan = smallest_plan(menu, error);
+    if (!plan)
+        return false;
+    PlanSize least = plan_size(plan);
+    double offered = 0;
+    for (size_t i = 0; i < menu->model->layer_count; i++)
+        if (menu->layers[i].ladder.count > 0)
+            offered += ceil(layer_bits(&menu->model->layers[i], &plan->schemes[i]));
+    plan_free(plan);
+    /* Half a bit of slack lets a printed figure be typed back in. */
+    double spare = arguments->bpw > 0    ? floor(arguments->bpw * least.weights - least.bits + 0.5)
+                   : arguments->size > 0 ? 8 * (floor(arguments->size) - least.bytes)
+                                         : INFINITY;
+    *budget = offered + spare;
+    if (spare >= 0)
+        return true;
+    if (arguments->bpw > 0)
+        return error_set(error, "no plan fits --bpw %g; the smallest takes %.4f bits a weight",
+                         arguments->bpw, ceil(least.bits_per_weight * 1e4) / 1e4);
+    return error_set(error, "no plan fits --size %g MB; the smallest takes %.3f MB (%.0f bytes)",
+                     arguments->size / 1e6, ceil(least.bytes / 1e3) / 1e3, least.bytes);
+}
+
+static Plan *choose(Job *job, Menu *menu, double *gap, Error *error) {
+    const Arguments *arguments = job->arguments;
+    for (size_t i = 0; i < arguments->pins.count; i++)
+        if (!apply_pin(menu, arguments->pins.words[i], error))
+            return NULL;
+    double budget;
+    bool measures = arguments->max_kl > 0 || arguments->measure;
+    if (!find_budget(arguments, menu, &budget, error) || !job_note_menu(job, menu, error) ||
+        (measures && !job_note_held_out(job, error)) ||
+        !study_sweep(job->study, menu, NULL, job->progress, error))
+        return NULL;
+    if (arguments->max_kl > 0)
+        return study_plan_for_kl(job->study, menu,
+                                 arguments->base ? SPEND_KEPT_WEIGHTS : SPEND_BITS,
+                                 arguments->max_kl, job->progress, error);
+    return planner_solve(menu, SPEND_BITS, budget, gap, error);
+}
+
+static bool print_plan(Job *job, json_t *object, int64_t run, double gap, Error *error) {
+    json_t *rows = plan_rows(object);
+    bool ok = (rows || error_set(error, "out of memory")) &&
+              json_put(object, "run", json_integer(run), error) &&
+              json_put(object, "gap", json_figure(gap), error);
+    if (ok && !console_print_data(job->console, object, plan_layer_columns, rows)) {
+        job_print_heading(job);
+        putchar('\n');
+        plan_write_text(stdout, object);
+        console_line("saved to %s", job->arguments->output);
+    }
+    json_decref(rows);
+    return ok;
+}
+
+static bool make_plan(Job *job, Error *error) {
+    const Arguments *arguments = job->arguments;
+    double gap = NAN;
+    int64_t run;
+    json_t *object = NULL;
+    Menu *menu = make_menu(job, error);
+    Plan *plan = menu ? choose(job, menu, &gap, error) : NULL;
+    bool ok = plan && schemes_check(job->model, plan->schemes, error) &&
+              (!arguments->measure || !isnan(plan->measured_kl) ||
+               study_measure_plan(job->study, plan, job->progress, error)) &&
+              (object = study_keep_plan(job->study, plan, arguments->output, &run, job->progress,
+                                        error)) &&
+              print_plan(job, object, run, gap, error);
+    json_decref(object);
+    plan_free(plan);
+    free(menu);
+    return ok;
+}
+
+bool command_plan(const Arguments *arguments, Console *console, Error *error) {
+    if ((arguments->bpw > 0) + (arguments->size > 0) + (arguments->max_kl > 0) > 1)
+        return error_usage(error, "choose one of --bpw, --size and --max-kl");
+    if ((arguments->schemes.count > 0) + !!arguments->base + !!arguments->from > 1)
+        return error_usage(error, "choose one of --scheme, --base and --from");
+    if (!has_budget(arguments) && !arguments->base && !arguments->from &&
+        arguments->schemes.count != 1)
+        return error_usage(error, "plan needs a budget: --bpw, --size or --max-kl");
+    if (!arguments->output)
+        return error_usage(error, "plan needs -o FILE");
+    return path_check_parent(arguments->output, error) &&
+           job_run(arguments, console, make_plan, error);
+}

@@ -1,0 +1,126 @@
+#include <gsl/gsl_statistics_double.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "cli/commands.h"
+#include "cli/job.h"
+#include "report/columns.h"
+#include "report/explain.h"
+#include "study/sweep.h"
+
+typedef struct {
+    size_t layer;
+    Result result;
+} Entry;
+
+/* The results in the request's order: by layer, then by scheme. */
+typedef struct {
+    Entry *entries;
+    size_t *first; /* by layer */
+    size_t count;
+} Results;
+
+static bool results_new(Results *results, const Menu *menu, Error *error) {
+    size_t layers = menu->model->layer_count;
+    if (!(results->first = memory_new(layers, sizeof(size_t), error)))
+        return false;
+    for (size_t i = 0; i < layers; i++) {
+        results->first[i] = results->count;
+        results->count += menu->layers[i].ladder.count;
+    }
+    return (results->entries = memory_new(results->count, sizeof(Entry), error)) != NULL;
+}
+
+static void take_result(void *context, size_t layer, size_t choice, const Result *result) {
+    Results *results = context;
+    results->entries[results->first[layer] + choice] = (Entry){layer, *result};
+}
+
+static bool is_among_worst(const Results *results, size_t index, size_t top) {
+    double kl = results->entries[index].result.predicted_kl;
+    size_t worse = 0;
+    for (size_t i = 0; top && i < results->count; i++) {
+        double other = results->entries[i].result.predicted_kl;
+        worse += other > kl || (other == kl && i < index);
+    }
+    return !top || worse < top;
+}
+
+static bool measure(Job *job, Results *results, Error *error) {
+    size_t top = job->arguments->top, done = 0;
+    ProgressPart part = {job->progress, "measuring", 0,
+                         top ? size_min(top, results->count) : results->count};
+    Progress inner = progress_part(&part);
+    for (size_t i = 0; i < results->count; i++) {
+        Entry *entry = &results->entries[i];
+        if (!is_among_worst(results, i, top))
+            continue;
+        part.done = (double)done++;
+        json_t *measurement =
+            study_measure(job->study, entry->layer, &entry->result, &inner, error);
+        if (!measurement)
+            return false;
+        json_decref(measurement);
+    }
+    return true;
+}
+
+/* Between predicted and measured KL, over the results that have both. */
+static bool add_correlation(Job *job, const Results *results, Error *error) {
+    double *pairs = memory_new(results->count, 4 * sizeof *pairs, error);
+    if (!pairs)
+        return false;
+    size_t n = 0;
+    for (size_t i = 0; i < results->count; i++) {
+        pairs[2 * n] = results->entries[i].result.predicted_kl;
+        pairs[2 * n + 1] = results->entries[i].result.measured_kl;
+        n += !isnan(pairs[2 * n + 1]);
+    }
+    double spearman = n > 2 ? gsl_stats_spearman(pairs, 2, pairs + 1, 2, n, pairs + 2 * n) : NAN;
+    free(pairs);
+    return json_put(job->result, "spearman", json_figure(spearman), error);
+}
+
+static bool print_results(Job *job, const Results *results, Error *error) {
+    json_t *rows = json_array();
+    bool ok = json_put(job->result, "results", rows, error);
+    for (size_t i = 0; ok && i < results->count; i++)
+        ok = json_push(rows, result_json(&results->entries[i].result), error);
+    if (!ok || console_print_data(job->console, job->result, result_columns, rows))
+        return ok;
+    job_print_heading(job);
+    putchar('\n');
+    table_write_text(stdout, result_columns, rows);
+    explain_mispredictions(stdout, rows);
+    const json_t *spearman = json_object_get(job->result, "spearman");
+    if (json_is_number(spearman))
+        console_line("Spearman between predicted and measured KL: %.3f",
+                     json_number_value(spearman));
+    return true;
+}
+
+static bool sweep(Job *job, Error *error) {
+    bool measures = job->arguments->measure;
+    Results results = {0};
+    Ladder ladder;
+    Menu *menu = job_ladder(job, &ladder, error) ? job_menu(job, &ladder, false, error) : NULL;
+    bool ok =
+        menu && results_new(&results, menu, error) && job_note_menu(job, menu, error) &&
+        (!measures || job_note_held_out(job, error)) &&
+        study_sweep(job->study, menu, &(SweepObserver){take_result, &results}, job->progress,
+                    error) &&
+        (!measures || (measure(job, &results, error) && add_correlation(job, &results, error))) &&
+        print_results(job, &results, error);
+    free(results.entries);
+    free(results.first);
+    free(menu);
+    return ok;
+}
+
+bool command_sweep(const Arguments *arguments, Console *console, Error *error) {
+    if (arguments->top && !arguments->measure)
+        return error_usage(error, "--top goes with --measure");
+    return job_run(arguments, console, sweep, error);
+}

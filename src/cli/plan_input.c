@@ -1,0 +1,94 @@
+#include "cli/plan_input.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/options.h"
+#include "plan/plan_file.h"
+#include "study/planning.h"
+
+static const char *plan_path(const Arguments *arguments) {
+    return arguments->plan ? arguments->plan : arguments->from;
+}
+
+static bool same_files(const WordList *given, const WordList *stored) {
+    bool same = given->count == stored->count;
+    for (size_t i = 0; same && i < given->count; i++) {
+        Path absolute;
+        same = realpath(given->words[i], absolute.text) &&
+               strcmp(absolute.text, stored->words[i]) == 0;
+    }
+    return same;
+}
+
+/* Whether the command line has the option; with a warning if its value is not the plan's. */
+static bool overrides(const Arguments *arguments, const char *option, bool same,
+                      const Progress *progress) {
+    bool given = option_given(arguments, option);
+    if (given && !same)
+        progress_notice(progress, "%s overrides the calibration of %s", option,
+                        plan_path(arguments));
+    return given;
+}
+
+static bool check_files(const WordList *files, Error *error) {
+    for (size_t i = 0; i < files->count; i++)
+        if (!path_exists(files->words[i]))
+            return error_set(error, "its calibration text %s is not here; name a copy with --calib",
+                             files->words[i]);
+    return true;
+}
+
+json_t *plan_input_read(const Arguments *arguments, StudyOptions *options, const Progress *progress,
+                        Error *error) {
+    json_t *object = plan_file_read(plan_path(arguments), error);
+    if (!object)
+        return NULL;
+    const StudyOptions *given = &arguments->study;
+    if (!study_options_inherit(options, json_object_get(object, "calibration"), error) ||
+        (!given->calibration.count && !check_files(&options->calibration, error))) {
+        error_prepend(error, "%s", plan_path(arguments));
+        json_decref(object);
+        return NULL;
+    }
+    if (overrides(arguments, "--calib", same_files(&given->calibration, &options->calibration),
+                  progress))
+        options->calibration = given->calibration;
+    if (overrides(arguments, "--tokens", given->tokens == options->tokens, progress))
+        options->tokens = given->tokens;
+    if (overrides(arguments, "--seq-len", given->seq_len == options->seq_len, progress))
+        options->seq_len = given->seq_len;
+    if (overrides(arguments, "--bos", given->bos == options->bos, progress))
+        options->bos = given->bos;
+    if (overrides(arguments, "--seed", given->seed == options->seed, progress))
+        options->seed = given->seed;
+    if (overrides(arguments, "--sequential", options->sequential, progress))
+        options->sequential = true;
+    return object;
+}
+
+static bool check_origin(const Job *job, Error *error) {
+    const Arguments *arguments = job->arguments;
+    bool same_model, same_tokens;
+    if (!study_plan_origin(job->study, job->plan_object, &same_model, &same_tokens, job->progress,
+                           error))
+        return false;
+    if (!same_model)
+        return error_set(error,
+                         "%s was made for another checkpoint; `ptqlens plan %s --from %s -o FILE` "
+                         "carries it over",
+                         arguments->plan, job->model->name, arguments->plan);
+    if (!same_tokens)
+        progress_notice(job->progress, "the calibration tokens are not those of %s",
+                        arguments->plan);
+    return true;
+}
+
+Plan *plan_input_open(const Job *job, Error *error) {
+    if (job->arguments->plan && !check_origin(job, error))
+        return NULL;
+    Plan *plan = plan_from_json(job->plan_object, job->model, error);
+    if (!plan)
+        error_prepend(error, "%s", plan_path(job->arguments));
+    return plan;
+}

@@ -1,0 +1,267 @@
+#include "eval/sensitivity.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "eval/labels.h"
+#include "format/tensor.h"
+#include "model/backward.h"
+
+enum { FILE_BATCH = 256 };
+
+typedef struct {
+    char text[64];
+} EntryName;
+
+static EntryName entry_name(const char *kind, size_t seed, size_t number) {
+    EntryName name;
+    text_format(name.text, sizeof name.text, "%s-%zu-%zu", kind, seed, number);
+    return name;
+}
+
+/* A layer's entry holds G for its outputs, then for its look-ups. */
+static size_t output_count(const Model *model, size_t layer) {
+    return model_has_input(model, layer) ? model->layers[layer].rows : 0;
+}
+
+static size_t entry_count(const Model *model, size_t index) {
+    const Layer *layer = &model->layers[index];
+    return output_count(model, index) + (layer_is_table(layer) ? layer->columns : 0);
+}
+
+bool sensitivity_exists(const Model *model, size_t layer) {
+    return model_can_run(model) || (model->layers[layer].gradient && model->layers[layer].input);
+}
+
+bool sensitivity_has(const Stream *stream, size_t seed, size_t layer) {
+    return shelf_has(&stream->shelf, entry_name("g", seed, layer).text,
+                     entry_count(stream->model, layer) * sizeof(float));
+}
+
+typedef struct {
+    const Stream *stream;
+    size_t seed;
+    double **sums; /* by layer: Σ g², shaped like its entry */
+
+    /* The gradient of one stage's input; at stage_count, of the head's. */
+    Blob gradient, next;
+    size_t stage;
+    Gradients values;
+} Pass;
+
+static void add_squares(double *sums, const float *g, size_t tokens, size_t width) {
+    for (size_t t = 0; t < tokens; t++)
+        for (size_t r = 0; r < width; r++)
+            sums[r] += (double)g[t * width + r] * g[t * width + r];
+}
+
+static double *sums_of(Pass *pass, size_t layer, Error *error) {
+    if (!pass->sums[layer])
+        pass->sums[layer] =
+            memory_new(entry_count(pass->stream->model, layer), sizeof(double), error);
+    return pass->sums[layer];
+}
+
+static bool keep_means(Pass *pass, const char *kind, size_t layer, size_t tokens, Error *error) {
+    const Model *model = pass->stream->model;
+    size_t count = entry_count(model, layer);
+    float *means = memory_floats(count, 1, error);
+    if (!means)
+        return false;
+    for (size_t r = 0; r < count; r++)
+        means[r] = (float)(pass->sums[layer][r] / (double)tokens);
+    bool ok = floats_find_not_finite(means, count) == count ||
+              error_set(error, "%s: its gradient is NaN or infinite", model->layers[layer].name);
+    ok = ok && shelf_put(&pass->stream->shelf, entry_name(kind, pass->seed, layer).text, means,
+                         count * sizeof *means, error);
+    free(means);
+    return ok;
+}
+
+static bool read_file_gradient(Pass *pass, size_t layer, Error *error) {
+    const Tensor *gradient = pass->stream->model->layers[layer].gradient;
+    size_t tokens = gradient->shape[0], width = gradient->shape[1];
+    float *g = memory_floats(FILE_BATCH, width, error);
+    bool ok = g && sums_of(pass, layer, error);
+    for (size_t first = 0; ok && first < tokens; first += FILE_BATCH) {
+        size_t rows = size_min(FILE_BATCH, tokens - first);
+        if ((ok = tensor_read_rows(gradient, first, rows, g, error)))
+            add_squares(pass->sums[layer], g, rows, width);
+    }
+    free(g);
+    return ok && keep_means(pass, "g", layer, tokens, error);
+}
+
+/* Takes pass->next as the gradient of `stage`. Only the newest is kept, to resume from. */
+static bool step_to(Pass *pass, size_t stage, Error *error) {
+    const Shelf *shelf = &pass->stream->shelf;
+    if (!shelf_keep(shelf, entry_name("gradient", pass->seed, stage).text, &pass->next, error))
+        return false;
+    shelf_remove(shelf, entry_name("gradient", pass->seed, stage + 1).text);
+    blob_close(&pass->gradient);
+    pass->gradient = pass->next;
+    pass->next = (Blob){0};
+    pass->stage = stage;
+    return true;
+}
+
+/* A tied table's entry is whole only at the end of the pass, so the head's part waits as "head". */
+static const char *head_entry_kind(const Model *model) {
+    return model->head_layer == model->tokens_layer ? "head" : "g";
+}
+
+static bool start_at_head(Pass *pass, const Progress *progress, Error *error) {
+    const Stream *stream = pass->stream;
+    const Model *model = stream->model;
+    Cursor cursor = {.stream = stream};
+    bool ok =
+        cursor_seek(&cursor, model->stage_count, progress, error) &&
+        sums_of(pass, model->head_layer, error) &&
+        shelf_create(&stream->shelf, stream_hidden_size(stream), &pass->next, error) &&
+        labels_backward(model, cursor.hidden.data, windows_tokens(stream->windows), pass->seed,
+                        pass->next.data, pass->sums[model->head_layer], progress, error) &&
+        keep_means(pass, head_entry_kind(model), model->head_layer, windows_tokens(stream->windows),
+                   error) &&
+        step_to(pass, model->stage_count, error);
+    cursor_close(&cursor);
+    return ok;
+}
+
+static bool backward_batch(void *context, const Stage *stage, size_t first_token,
+                           const Progress *progress, Error *error) {
+    Pass *pass = context;
+    const Program *program = stage->program;
+    size_t tokens = stage->windows * stage->length, width = program->input_width;
+    const float *d_output = (const float *)pass->gradient.data + first_token * width;
+    if (!stage_backward(stage, d_output, &pass->values, progress, error))
+        return false;
+    memcpy((float *)pass->next.data + first_token * width, pass->values.values[0],
+           tokens * width * sizeof(float));
+#pragma omp parallel for schedule(dynamic)
+    for (size_t i = 0; i < program->count; i++)
+        if (program->steps[i].operation == OP_LINEAR)
+            add_squares(pass->sums[program->steps[i].layer], pass->values.values[i + 1], tokens,
+                        program->steps[i].width);
+    return true;
+}
+
+/* Turns a stream's progress, which counts stages forwards, into the backward pass's. */
+typedef struct {
+    const Progress *outer;
+    size_t stage;
+} Reversal;
+
+static bool report_reversed(void *context, const char *stage, double done, double total) {
+    const Reversal *reversal = context;
+    Error ignored;
+    return progress_step(reversal->outer, stage ? "tracing sensitivity" : NULL,
+                         total - 1 + done - 2 * (double)reversal->stage, total, &ignored);
+}
+
+static bool pass_stage(Pass *pass, const Progress *progress, Error *error) {
+    const Stream *stream = pass->stream;
+    size_t index = pass->stage - 1;
+    const Program *program = &stream->model->stages[index];
+    Progress reversed = {.report = report_reversed, .context = &(Reversal){progress, index}};
+    Cursor cursor = {.stream = stream};
+    Stage *stage = NULL;
+    bool ok = true;
+    for (size_t i = 0; ok && i < program->count; i++)
+        ok = program->steps[i].operation != OP_LINEAR ||
+             sums_of(pass, program->steps[i].layer, error);
+    ok = ok && cursor_seek(&cursor, index, progress, error) &&
+         (stage = stage_new(stream->model, index, stream->windows->length, error)) &&
+         gradients_new(&pass->values, stage, error) &&
+         shelf_create(&stream->shelf, stream_hidden_size(stream), &pass->next, error) &&
+         stream_run(stream, stage, cursor.hidden.data, program->count, NULL,
+                    &(Observer){backward_batch, pass}, &reversed, error);
+    for (size_t i = 0; ok && i < program->count; i++)
+        ok = program->steps[i].operation != OP_LINEAR ||
+             keep_means(pass, "g", program->steps[i].layer, windows_tokens(stream->windows), error);
+    gradients_free(&pass->values);
+    stage_free(stage);
+    cursor_close(&cursor);
+    return ok && step_to(pass, index, error);
+}
+
+static bool finish_table(Pass *pass, size_t layer, const Blob *head, Error *error) {
+    const Model *model = pass->stream->model;
+    size_t tokens = windows_tokens(pass->stream->windows), outputs = output_count(model, layer);
+    double *sums = sums_of(pass, layer, error);
+    if (!sums)
+        return false;
+    for (size_t r = 0; r < outputs; r++)
+        sums[r] = ((const float *)head->data)[r] * (double)tokens;
+    add_squares(sums + outputs, pass->gradient.data, tokens, model->layers[layer].columns);
+    return keep_means(pass, "g", layer, tokens, error);
+}
+
+static bool get_head_part(const Pass *pass, Blob *head) {
+    const Model *model = pass->stream->model;
+    return shelf_get(&pass->stream->shelf,
+                     entry_name(head_entry_kind(model), pass->seed, model->head_layer).text,
+                     entry_count(model, model->head_layer) * sizeof(float), head);
+}
+
+static bool run_pass(Pass *pass, size_t index, Blob *head, const Progress *progress, Error *error) {
+    const Stream *stream = pass->stream;
+    const Model *model = stream->model;
+    const Layer *layer = &model->layers[index];
+    bool is_table = layer_is_table(layer);
+    size_t goal = is_table ? 0 : layer->role == ROLE_HEAD ? model->stage_count : layer->stage;
+    /* A linear layer's stage must run again to give its G; a table needs only the gradient. */
+    bool can_resume = get_head_part(pass, head);
+    for (size_t stage = goal + !is_table;
+         can_resume && !pass->gradient.data && stage <= model->stage_count; stage++)
+        if (shelf_get(&stream->shelf, entry_name("gradient", pass->seed, stage).text,
+                      stream_hidden_size(stream), &pass->gradient))
+            pass->stage = stage;
+    if (!pass->gradient.data && !start_at_head(pass, progress, error))
+        return false;
+    if (!head->data && !get_head_part(pass, head))
+        return shelf_lost(&stream->shelf, error);
+    while (pass->stage > goal)
+        if (!pass_stage(pass, progress, error))
+            return false;
+    return !is_table || finish_table(pass, index, head, error);
+}
+
+bool sensitivity_prepare(const Stream *stream, size_t seed, size_t layer, const Progress *progress,
+                         Error *error) {
+    if (sensitivity_has(stream, seed, layer))
+        return true;
+    const Model *model = stream->model;
+    Pass pass = {.stream = stream,
+                 .seed = seed,
+                 .sums = memory_new(model->layer_count, sizeof(double *), error)};
+    if (!pass.sums)
+        return false;
+    Blob head = {0};
+    bool ok = model_can_run(model) ? run_pass(&pass, layer, &head, progress, error)
+                                   : read_file_gradient(&pass, layer, error);
+    for (size_t i = 0; i < model->layer_count; i++)
+        free(pass.sums[i]);
+    free(pass.sums);
+    blob_close(&head);
+    blob_close(&pass.gradient);
+    blob_close(&pass.next);
+    return ok;
+}
+
+bool sensitivity_get(Sensitivity *sensitivity, const Stream *stream, size_t seed, size_t layer,
+                     const Progress *progress, Error *error) {
+    const Model *model = stream->model;
+    EntryName name = entry_name("g", seed, layer);
+    size_t size = entry_count(model, layer) * sizeof(float), outputs = output_count(model, layer);
+    Blob *blob = &sensitivity->blob;
+    if (!shelf_get(&stream->shelf, name.text, size, blob) &&
+        !(sensitivity_prepare(stream, seed, layer, progress, error) &&
+          (shelf_get(&stream->shelf, name.text, size, blob) || shelf_lost(&stream->shelf, error))))
+        return false;
+    const float *means = blob->data;
+    sensitivity->outputs = outputs ? means : NULL;
+    sensitivity->look_ups = layer_is_table(&model->layers[layer]) ? means + outputs : NULL;
+    return true;
+}

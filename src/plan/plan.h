@@ -1,0 +1,34 @@
+/* A scheme for each layer of a model. */
+#pragma once
+
+#include "plan/rules.h"
+
+typedef struct {
+    const Model *model;
+    PtqScheme *schemes; /* by layer; keep for those outside the scope */
+    bool *in_scope;     /* by layer: it counts in bits_per_weight and is listed in the file */
+    double predicted_kl, measured_kl; /* NaN where not known */
+} Plan;
+
+/* Keeps every layer, with the usual scope: the linear layers inside the blocks and, with
+ * `embeddings`, the tables and the head. */
+Plan *plan_new(const Model *model, bool embeddings, Error *error);
+Plan *plan_copy(const Plan *plan, Error *error);
+void plan_free(Plan *plan);
+
+/* In their schemes. */
+bool plan_equal(const Plan *a, const Plan *b);
+
+/* Brings the layer into scope. */
+void plan_set(Plan *plan, size_t layer, const PtqScheme *scheme);
+
+bool layer_in_usual_scope(const Layer *layer, bool embeddings);
+
+typedef struct {
+    double weights, bits, bits_per_weight; /* of the layers in scope */
+    /* Bytes of the whole export, a tied table counted once. The head counts among the tables; the
+     * rest is norms and biases. */
+    double bytes, block_bytes, table_bytes, other_bytes;
+} PlanSize;
+
+PlanSize plan_size(const Plan *plan);

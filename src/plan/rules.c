@@ -1,0 +1,82 @@
+#include "plan/rules.h"
+
+#include "format/tensor.h"
+#include "model/fold.h"
+
+PtqScheme scheme_keep(void) {
+    PtqScheme keep = ptq_scheme_default();
+    keep.method = PTQ_KEEP;
+    return keep;
+}
+
+bool scheme_parse(PtqScheme *scheme, const char *text, Error *error) {
+    char reason[256];
+    return ptq_scheme_parse(scheme, text, reason, sizeof reason) ||
+           error_set(error, "scheme \"%s\": %s", text, reason);
+}
+
+PtqScaleType layer_scale_type(const Layer *layer) {
+    return layer->weight->dtype == DTYPE_BF16 ? PTQ_SCALE_BF16 : PTQ_SCALE_F16;
+}
+
+double layer_bits(const Layer *layer, const PtqScheme *scheme) {
+    return ptq_scheme_bits(scheme, layer->rows, layer->columns, tensor_bits(layer->weight));
+}
+
+bool scheme_needs_calibration(const PtqScheme *scheme) {
+    return ptq_scheme_needs_hessian(scheme) || ptq_scheme_rounds_activations(scheme) ||
+           scheme->smooth > 0;
+}
+
+const char *scheme_problem(const Model *model, size_t layer, const PtqScheme *scheme) {
+    const char *problem = ptq_scheme_problem(scheme);
+    bool has_input = model_has_input(model, layer);
+    if (problem)
+        return problem;
+    if (!layer_is_table(&model->layers[layer]))
+        return has_input || !scheme_needs_calibration(scheme)
+                   ? NULL
+                   : "without its input (NAME.input in a layer file), a layer takes only rtn and "
+                     "no clip=act, smoothing or activation words";
+    if (scheme->smooth > 0)
+        return "smoothing would change the vectors that a table looks up";
+    if (scheme->integer_bias)
+        return "a table has no sums for bias=int32";
+    if (!has_input && ptq_scheme_needs_hessian(scheme))
+        return "a table that is only looked up has no H for gptq or clip=act; use rtn";
+    return NULL;
+}
+
+PtqScheme scheme_fit(const Model *model, size_t layer, const PtqScheme *scheme) {
+    PtqScheme fitted = *scheme;
+    if (layer_is_table(&model->layers[layer])) {
+        fitted.smooth = 0;
+        fitted.integer_bias = false;
+    }
+    if (!model_has_input(model, layer) && fitted.method == PTQ_GPTQ)
+        fitted.method = PTQ_RTN;
+    if (!model_has_input(model, layer) && fitted.clip.mode == PTQ_CLIP_ACT)
+        fitted.clip.mode = PTQ_CLIP_MSE;
+    return fitted;
+}
+
+bool scheme_check(const Model *model, size_t layer, const PtqScheme *scheme, Error *error) {
+    const char *problem = scheme_problem(model, layer, scheme);
+    return !problem || error_set(error, "%s: %s", model->layers[layer].name, problem);
+}
+
+bool schemes_agree(const PtqScheme *a, const PtqScheme *b) {
+    return a->method == PTQ_KEEP || b->method == PTQ_KEEP || a->smooth == b->smooth;
+}
+
+bool schemes_check(const Model *model, const PtqScheme *schemes, Error *error) {
+    for (size_t i = 0; i < model->layer_count; i++) {
+        if (!scheme_check(model, i, &schemes[i], error))
+            return false;
+        for (size_t other = 0; other < i; other++)
+            if (layers_share_input(model, i, other) && !schemes_agree(&schemes[i], &schemes[other]))
+                return error_set(error, "%s and %s share an input, so they need the same smooth=",
+                                 model->layers[other].name, model->layers[i].name);
+    }
+    return true;
+}

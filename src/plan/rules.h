@@ -1,0 +1,35 @@
+/* Which schemes a layer can take, alone and beside others. */
+#pragma once
+
+#include "model/model.h"
+#include "ptq/quantize.h"
+
+PtqScheme scheme_keep(void);
+
+/* An error that quotes the text. */
+bool scheme_parse(PtqScheme *scheme, const char *text, Error *error);
+
+/* Whether the scheme cannot be applied without running the calibration text. */
+bool scheme_needs_calibration(const PtqScheme *scheme);
+
+/* NULL if the layer can take the scheme, else a static sentence that says why not. */
+const char *scheme_problem(const Model *model, size_t layer, const PtqScheme *scheme);
+
+/* The same as an error that names the layer. */
+bool scheme_check(const Model *model, size_t layer, const PtqScheme *scheme, Error *error);
+
+/* A scheme meant for all layers, as near as this one can take it: rtn where it has no H, and no
+ * smoothing for a table. */
+PtqScheme scheme_fit(const Model *model, size_t layer, const PtqScheme *scheme);
+
+/* Whether two layers that share an input can have these schemes. */
+bool schemes_agree(const PtqScheme *a, const PtqScheme *b);
+
+/* One scheme for each layer of the model. */
+bool schemes_check(const Model *model, const PtqScheme *schemes, Error *error);
+
+/* The type in which a layer's scales are stored. */
+PtqScaleType layer_scale_type(const Layer *layer);
+
+/* Its size under a scheme, in bits, without the bias. */
+double layer_bits(const Layer *layer, const PtqScheme *scheme);

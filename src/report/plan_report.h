@@ -1,0 +1,13 @@
+/* A plan file's object as rows and as text. */
+#pragma once
+
+#include "report/table.h"
+
+/* A `layer` and a `scheme` each. The caller drops them. */
+json_t *plan_rows(const json_t *plan);
+
+/* Its figures, and how many layers take each scheme. */
+void plan_write_text(FILE *out, const json_t *plan);
+
+/* How many of {name: scheme} take each scheme. */
+void layers_write_counts(FILE *out, json_t *layers);

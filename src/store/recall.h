@@ -1,0 +1,21 @@
+/* Finished work, found by the identity of its run, so that it need not be done again. */
+#pragma once
+
+#include "base/hash.h"
+#include "store/result.h"
+#include "store/store.h"
+
+typedef struct {
+    Hash identity;
+    const char *layer, *scheme;
+} ResultKey;
+
+/* The first such result that has a predicted KL, if `predicted`; its id is 0 if there is none. */
+bool recall_result(Store *store, const ResultKey *key, bool predicted, Result *result,
+                   Error *error);
+
+/* A list of at most one row of the measurements table. The caller drops it. */
+json_t *recall_measurement(Store *store, const ResultKey *key, Hash text, Error *error);
+
+/* The id of the latest run of this kind and identity, or 0. */
+bool recall_run(Store *store, const char *kind, Hash identity, int64_t *id, Error *error);

@@ -1,0 +1,183 @@
+#include "study/planning.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "format/config.h"
+#include "plan/plan_file.h"
+#include "study/evaluation.h"
+#include "study/study_private.h"
+
+/* Guesses from the prediction before plain halving, and halvings between the last two corners. */
+enum { GUIDED_STEPS = 5, FINE_STEPS = 3 };
+
+/* The search ends when its two sizes are this close. */
+#define SIZE_TOLERANCE 0.001
+
+/* The answer lies above one budget, whose plan fails, and at most at another, whose plan passes. */
+typedef struct {
+    Study *study;
+    const Menu *menu;
+    Spending spending;
+    double max_kl;
+    Plan *failing, *passing;
+    double ratio; /* measured over predicted KL, as last seen */
+} Search;
+
+static bool try_budget(Search *s, double budget, bool *passes, const Progress *progress,
+                       Error *error) {
+    double gap;
+    Plan *plan = planner_solve(s->menu, s->spending, budget, &gap, error);
+    if (!plan)
+        return false;
+    const Plan *known[] = {s->failing, s->passing};
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (known[i] && plan_equal(known[i], plan))
+            plan->measured_kl = known[i]->measured_kl;
+    if (isnan(plan->measured_kl) && !study_measure_plan(s->study, plan, progress, error)) {
+        plan_free(plan);
+        return false;
+    }
+    if (plan->predicted_kl > 0)
+        s->ratio = plan->measured_kl / plan->predicted_kl;
+    *passes = plan->measured_kl <= s->max_kl;
+    Plan **side = *passes ? &s->passing : &s->failing;
+    plan_free(*side);
+    *side = plan;
+    return true;
+}
+
+static bool close_enough(double low, double high) {
+    return high - low <= SIZE_TOLERANCE * high;
+}
+
+static bool search(Search *s, const Item *corners, size_t count, const Progress *progress,
+                   Error *error) {
+    size_t low = 0, high = count; /* corners below `low` fail; `high` passes, if it is one */
+    bool passes;
+    for (int step = 0; low < high; step++) {
+        if (low > 0 && high < count && close_enough(corners[low - 1].size, corners[high].size))
+            return true;
+        size_t next = step < GUIDED_STEPS ? low : (low + high) / 2;
+        while (step < GUIDED_STEPS && next + 1 < high && corners[next].loss * s->ratio > s->max_kl)
+            next++;
+        if (!try_budget(s, corners[next].size, &passes, progress, error))
+            return false;
+        *(passes ? &high : &low) = passes ? next : next + 1;
+    }
+    if (high == count)
+        return error_set(error,
+                         "no plan from these schemes reaches a KL of %g; the best measures %.3g",
+                         s->max_kl, s->failing ? s->failing->measured_kl : NAN);
+    double below = corners[high ? high - 1 : 0].size, above = corners[high].size;
+    for (int step = 0; step < FINE_STEPS && !close_enough(below, above); step++) {
+        double middle = (below + above) / 2;
+        if (!try_budget(s, middle, &passes, progress, error))
+            return false;
+        *(passes ? &above : &below) = middle;
+    }
+    return true;
+}
+
+Plan *study_plan_for_kl(Study *study, const Menu *menu, Spending spending, double max_kl,
+                        const Progress *progress, Error *error) {
+    Search s = {.study = study, .menu = menu, .spending = spending, .max_kl = max_kl, .ratio = 1};
+    size_t count;
+    Item *corners = planner_frontier(menu, spending, &count, error);
+    if (!corners || !search(&s, corners, count, progress, error)) {
+        plan_free(s.passing);
+        s.passing = NULL;
+    }
+    plan_free(s.failing);
+    free(corners);
+    return s.passing;
+}
+
+static json_t *describe_origin(const Study *study) {
+    const Text *text = &study->calibration_text;
+    const StudyOptions *options = &study->options;
+    bool has_text = model_can_run(study->model);
+    return json_pack("{si so ss s{so ss? so so ss sI sb} ss}", "version", PLAN_VERSION, "model",
+                     study_model_source(study), "model_hash", study->model_hash.text, "calibration",
+                     "files", has_text ? json_incref(text->files) : json_array(), "hash",
+                     has_text ? text->windows.hash.text : NULL, "tokens",
+                     has_text ? json_integer((json_int_t)text->summary.tokens) : json_null(),
+                     "seq_len", has_text ? json_integer((json_int_t)text->seq_len) : json_null(),
+                     "bos", bos_mode_names[options->bos], "seed", (json_int_t)options->seed,
+                     "sequential", options->sequential, "target", "any");
+}
+
+json_t *study_keep_plan(Study *study, const Plan *plan, const char *path, int64_t *run,
+                        const Progress *progress, Error *error) {
+    if (!study_describe_run(study, "plan", &study->plan_run, progress, error))
+        return NULL;
+    json_t *object = describe_origin(study), *row = json_object();
+    Path absolute;
+    /* The draft comes first, so that a file that cannot be written loses nothing. */
+    bool ok = plan_to_json(plan, object, error) &&
+              json_put(row, "plan", json_incref(object), error) &&
+              record_detail(study->store, &study->plan_run, "plans", row, error);
+    *run = study->plan_run.id;
+    if (ok && path) {
+        ok = plan_file_write(object, path, error) &&
+             json_put(row, "path", json_text(realpath(path, absolute.text) ? absolute.text : path),
+                      error) &&
+             record_detail(study->store, &study->plan_run, "plans", row, error);
+        study->plan_run.id = ok ? 0 : *run;
+    }
+    json_decref(row);
+    if (ok)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+bool study_plan_origin(Study *study, const json_t *object, bool *same_model, bool *same_tokens,
+                       const Progress *progress, Error *error) {
+    if (!study_need_calibration(study, progress, error))
+        return false;
+    const char *model = study->model_hash.text, *tokens = study->calibration_text.windows.hash.text;
+    *same_model = strcasecmp(json_text_or(object, "model_hash", model), model) == 0;
+    *same_tokens = strcasecmp(json_text_or(json_object_get(object, "calibration"), "hash", tokens),
+                              tokens) == 0;
+    return true;
+}
+
+static void inherit_files(WordList *files, Config config) {
+    const json_t *list = json_object_get(config.object, "files");
+    if (!config_has(config, "files"))
+        return;
+    files->count = 0;
+    bool ok = json_is_array(list);
+    for (size_t i = 0; ok && i < json_array_size(list); i++) {
+        const char *path = json_string_value(json_array_get(list, i));
+        ok = path && word_list_add(files, path);
+    }
+    if (!ok)
+        config_fail(config, "files must be a list of at most %d paths", WORD_LIST_LIMIT);
+}
+
+bool study_options_inherit(StudyOptions *options, const json_t *calibration, Error *error) {
+    bool failed = false;
+    Config config = {calibration, error, &failed};
+    if (calibration && !json_is_object(calibration) && !json_is_null(calibration))
+        return error_set(error, "calibration must be an object");
+    inherit_files(&options->calibration, config);
+    if (config_has(config, "tokens"))
+        options->tokens = config_size(config, "tokens", CONFIG_REQUIRED);
+    if (config_has(config, "seq_len"))
+        options->seq_len = config_size(config, "seq_len", CONFIG_REQUIRED);
+    options->sequential = config_flag(config, "sequential", options->sequential);
+    const json_t *seed = json_object_get(calibration, "seed");
+    if (json_is_integer(seed) && (uint64_t)json_integer_value(seed) <= UINT32_MAX)
+        options->seed = (size_t)json_integer_value(seed);
+    else if (config_has(config, "seed"))
+        config_fail(config, "seed must be a whole number from 0 to %u", UINT32_MAX);
+    if (!bos_mode_parse(config_text(config, "bos", bos_mode_names[options->bos]), &options->bos))
+        config_fail(config, "bos must be each, once or none");
+    return !failed || error_about(error, "calibration");
+}

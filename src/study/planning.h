@@ -1,0 +1,25 @@
+/* Plans with the study's model and calibration: searched by measurement, read, saved, recorded. */
+#pragma once
+
+#include <jansson.h>
+
+#include "plan/planner.h"
+#include "study/study.h"
+
+/* Long. The cheapest plan on the scored menu's frontier whose measured KL is at most `max_kl`. */
+Plan *study_plan_for_kl(Study *study, const Menu *menu, Spending spending, double max_kl,
+                        const Progress *progress, Error *error);
+
+/* Short. Records the plan and, unless `path` is NULL, writes it there first. Calls without a path
+ * update one run, the draft; a saved plan ends that run. Gives the plan file's object and, in *run,
+ * the run's id. The caller drops the object. */
+json_t *study_keep_plan(Study *study, const Plan *plan, const char *path, int64_t *run,
+                        const Progress *progress, Error *error);
+
+/* Whether a plan file's object was made for this checkpoint, or names none; and whether for these
+ * calibration tokens. */
+bool study_plan_origin(Study *study, const json_t *object, bool *same_model, bool *same_tokens,
+                       const Progress *progress, Error *error);
+
+/* Takes a plan's `calibration` object into the options, which then borrow its strings. */
+bool study_options_inherit(StudyOptions *options, const json_t *calibration, Error *error);

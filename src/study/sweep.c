@@ -1,0 +1,164 @@
+#include "study/sweep.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "store/recall.h"
+#include "study/evaluation.h"
+#include "study/study_private.h"
+
+typedef struct {
+    Study *study;
+    Menu *menu;
+    const SweepObserver *observer;
+    bool *pending; /* [layers, MENU_CHOICES] */
+    ProgressPart count;
+    Progress inner; /* shows that count, whatever runs inside */
+} Sweep;
+
+static void announce(Sweep *sweep, size_t layer, size_t choice, Result *result) {
+    result->measured_kl = NAN;
+    sweep->menu->layers[layer].kl[choice] = result->predicted_kl;
+    if (sweep->observer)
+        sweep->observer->result(sweep->observer->context, layer, choice, result);
+}
+
+static bool recall_layer(Sweep *sweep, size_t layer, Error *error) {
+    Study *study = sweep->study;
+    const Ladder *ladder = &sweep->menu->layers[layer].ladder;
+    for (size_t choice = 0; choice < ladder->count; choice++) {
+        char scheme[PTQ_SCHEME_TEXT];
+        ResultKey key = {study->identity, study->model->layers[layer].name,
+                         ptq_scheme_format(&ladder->schemes[choice], scheme)};
+        Result result;
+        if (!scheme_check(study->model, layer, &ladder->schemes[choice], error) ||
+            !recall_result(study->store, &key, sensitivity_exists(study->model, layer), &result,
+                           error))
+            return false;
+        if (result.id)
+            announce(sweep, layer, choice, &result);
+        sweep->pending[layer * MENU_CHOICES + choice] = !result.id;
+        sweep->count.total += !result.id;
+    }
+    return true;
+}
+
+static bool has_pending(const Sweep *sweep, size_t layer) {
+    for (size_t choice = 0; choice < MENU_CHOICES; choice++)
+        if (sweep->pending[layer * MENU_CHOICES + choice])
+            return true;
+    return false;
+}
+
+static bool score(Sweep *sweep, size_t layer, size_t choice, Error *error) {
+    Study *study = sweep->study;
+    if (!sweep->pending[layer * MENU_CHOICES + choice])
+        return true;
+    const PtqScheme *scheme = &sweep->menu->layers[layer].ladder.schemes[choice];
+    Trial trial;
+    if (!progress_step(&sweep->inner, "sweeping", 0, 0, error) ||
+        !study_trace(study, layer, sweep->count.done > 0 ? &sweep->inner : sweep->count.whole,
+                     error) ||
+        !bench_subject(study, &study->back, layer, scheme, 0, &sweep->inner, error) ||
+        !bench_probe(study, &study->back, layer, scheme, &trial, &sweep->inner, error) ||
+        !bench_state_facts(&study->back, &trial, error) ||
+        !record_result(study->store, &study->sweep_run, &trial.result, error))
+        return false;
+    sweep->count.done++;
+    announce(sweep, layer, choice, &trial.result);
+    return true;
+}
+
+/* A layer at a time, to share its factor; in sequence, a scheme at a time, to share its blocks. */
+static bool score_pending(Sweep *sweep, Error *error) {
+    const Study *study = sweep->study;
+    size_t layers = study->model->layer_count;
+    bool by_scheme = study->options.sequential;
+    for (size_t i = 0; i < layers * MENU_CHOICES; i++) {
+        size_t layer = layers - 1 - (by_scheme ? i % layers : i / MENU_CHOICES);
+        if (!score(sweep, layer, by_scheme ? i / layers : i % MENU_CHOICES, error))
+            return false;
+    }
+    return true;
+}
+
+/* One forward pass gathers the inputs and leaves the states that the backward pass needs. A tied
+ * table is listed first and reads the last stage, so it waits. */
+static bool calibrate_pending(Sweep *sweep, Error *error) {
+    Study *study = sweep->study;
+    for (size_t layer = 0; !study->options.sequential && layer < study->model->layer_count; layer++)
+        if (has_pending(sweep, layer) && study->model->layers[layer].role == ROLE_BLOCK &&
+            !study_prepare(study, layer, sweep->count.whole, error))
+            return false;
+    return true;
+}
+
+bool study_sweep(Study *study, Menu *menu, const SweepObserver *observer, const Progress *progress,
+                 Error *error) {
+    size_t layers = study->model->layer_count;
+    Sweep sweep = {
+        .study = study, .menu = menu, .observer = observer, .count = {progress, "sweeping", 0, 0}};
+    sweep.inner = progress_part(&sweep.count);
+    bool ok = study_describe_run(study, "sweep", &study->sweep_run, progress, error) &&
+              recall_run(study->store, "sweep", study->identity, &study->sweep_run.id, error) &&
+              (sweep.pending = memory_new(layers, MENU_CHOICES * sizeof(bool), error));
+    for (size_t layer = 0; ok && layer < layers; layer++)
+        ok = recall_layer(&sweep, layer, error) && progress_poll(progress, error);
+    ok = ok && calibrate_pending(&sweep, error) && score_pending(&sweep, error);
+    bench_close(&study->back);
+    free(sweep.pending);
+    return ok;
+}
+
+static json_t *recall_measured(Study *study, const Result *result, const Progress *progress,
+                               Error *error) {
+    if (!study_need_held_out(study, progress, error) || !study_open_history(study, progress, error))
+        return NULL;
+    ResultKey key = {study->identity, result->layer, result->scheme};
+    return recall_measurement(study->store, &key, study->held_out_text.windows.hash, error);
+}
+
+bool study_recall_measured(Study *study, Result *result, const Progress *progress, Error *error) {
+    json_t *rows = recall_measured(study, result, progress, error);
+    if (json_array_size(rows) > 0)
+        result->measured_kl = json_number_value(json_object_get(json_array_get(rows, 0), "kl"));
+    json_decref(rows);
+    return rows != NULL;
+}
+
+static json_t *measure_alone(Study *study, size_t layer, const Result *result,
+                             const Progress *progress, Error *error) {
+    static const char *const unused[] = {"perplexity", "base_perplexity", "top1_agreement",
+                                         "headroom_bits", "seq_len"};
+    PtqScheme scheme;
+    Plan *plan =
+        scheme_parse(&scheme, result->scheme, error) ? plan_new(study->model, false, error) : NULL;
+    Quantizer *quantizer = plan ? bench_quantizer(study, &study->back, &scheme, error) : NULL;
+    json_t *figures = NULL;
+    if (quantizer) {
+        plan_set(plan, layer, &scheme);
+        figures = study_compare(study, quantizer, plan->schemes, true, progress, error);
+    }
+    for (size_t i = 0; i < COUNT_OF(unused); i++)
+        json_object_del(figures, unused[i]);
+    plan_free(plan);
+    return figures;
+}
+
+json_t *study_measure(Study *study, size_t layer, Result *result, const Progress *progress,
+                      Error *error) {
+    json_t *rows = recall_measured(study, result, progress, error);
+    if (!rows)
+        return NULL;
+    json_t *row = json_array_size(rows) > 0 ? json_incref(json_array_get(rows, 0))
+                                            : measure_alone(study, layer, result, progress, error);
+    json_decref(rows);
+    if (!row || !record_measurement(study->store, result->id, row, error)) {
+        json_decref(row);
+        return NULL;
+    }
+    result->measured_kl = json_number_value(json_object_get(row, "kl"));
+    return row;
+}

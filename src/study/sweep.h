@@ -1,0 +1,27 @@
+/* Many layers under many schemes, and measurements of single layers. These are long calls. Each
+ * result is recorded as it is finished, and what the history already has is not computed again. */
+#pragma once
+
+#include <jansson.h>
+
+#include "plan/menu.h"
+#include "study/study.h"
+
+typedef struct {
+    /* For each result, stored ones first. `choice` is its place on the layer's ladder. */
+    void (*result)(void *context, size_t layer, size_t choice, const Result *result);
+    void *context;
+} SweepObserver;
+
+/* Scores every choice on the menu. The last layers come first, as the backward pass reaches them.
+ * Results come without measured_kl. `observer` may be NULL. */
+bool study_sweep(Study *study, Menu *menu, const SweepObserver *observer, const Progress *progress,
+                 Error *error);
+
+/* Fills in the measured KL of a recorded result, on the held-out text. Gives the measurement's
+ * `kl`, `kl_stderr`, `tokens` and `chain` (as in an evaluation); the caller drops them. */
+json_t *study_measure(Study *study, size_t layer, Result *result, const Progress *progress,
+                      Error *error);
+
+/* Short. Fills in measured_kl only if the history has it for this held-out text. */
+bool study_recall_measured(Study *study, Result *result, const Progress *progress, Error *error);
