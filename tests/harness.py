@@ -58,6 +58,10 @@ def random_matrix(rows, columns, seed):
     return [[source.gauss(0, 1) for _ in range(columns)] for _ in range(rows)]
 
 
+def figures(result):
+    return {key: value for key, value in result.items() if key not in ("id", "run", "seconds")}
+
+
 class Workspace(unittest.TestCase):
     """Each test gets a folder with its own history and cache, and no network."""
 

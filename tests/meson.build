@@ -11,6 +11,7 @@ unit_support = static_library('unit_support', 'unit/support.c', 'unit/mock_hub.c
 unit_tests = [
   'base',
   'hub',
+  'knapsack',
   'model',
   'stats',
   'token',
@@ -30,6 +31,8 @@ python_tests = [
   'cli.test_lab',
   'cli.test_layout',
   'cli.test_numbers',
+  'cli.test_plan',
+  'cli.test_sweep',
   'screen.test_layer_view',
 ]
 foreach module : python_tests
@@ -37,3 +40,5 @@ foreach module : python_tests
        workdir: meson.current_source_dir(), env: test_env + {'PTQLENS': ptqlens.full_path()},
        depends: ptqlens, timeout: 600)
 endforeach
+
+benchmark('planner', executable('bench_planner', 'bench/planner.c', dependencies: core))

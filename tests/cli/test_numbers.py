@@ -8,16 +8,13 @@ from harness import (
     SMALL,
     SOURCE,
     Workspace,
+    figures,
     read_raw_safetensors,
     write_raw_safetensors,
     write_safetensors,
 )
 
 EXPECTED = json.loads((SOURCE / "tests" / "data" / "demo.json").read_text())
-
-
-def figures(result):
-    return {key: value for key, value in result.items() if key not in ("id", "run", "seconds")}
 
 
 class Numbers(Workspace):

@@ -56,7 +56,24 @@ def make_checkpoint(folder, model_type, dtype, settings):
 def expected_values(folder):
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64).eval()
     ids = torch.randint(VOCABULARY, (WINDOWS, LENGTH))
-    return {"ids": ids, "logits": model(ids).logits}
+    outputs = {}
+
+    def keep(name):
+        def hook(_, __, output):
+            output.retain_grad()
+            outputs[name] = output
+
+        return hook
+
+    for name, module in model.named_modules():
+        if type(module).__name__ in ("Linear", "Conv1D") and ".0." in name:
+            module.register_forward_hook(keep(name))
+    model.get_input_embeddings().register_forward_hook(keep("embedded"))
+    logits = model(ids).logits
+    # Each position's label is its own token, which needs no further data.
+    torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids.flatten(), reduction="sum").backward()
+    squares = {f"{name}.squares": out.grad.flatten(0, -2).square().mean(0) for name, out in outputs.items()}
+    return {"ids": ids, "logits": logits, "gradient": outputs["embedded"].grad, **squares}
 
 
 def main():

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "base/vector.h"
 #include "format/tensor.h"
+#include "model/backward.h"
 #include "model/embed.h"
-#include "model/stage.h"
 
 /* A checkpoint from tests/reference/make_families.py, run up to its logits. */
 typedef struct {
@@ -82,12 +82,71 @@ static void finish(Run *run) {
     model_free(run->model);
 }
 
+/* The gradient at the head's input, where each position's label is its own token. */
+static float *head_gradient(Run *run) {
+    Error error;
+    const Layer *head = &run->model->layers[run->model->head_layer];
+    float *ids = expected_values(run, "ids");
+    for (size_t t = 0; t < run->tokens; t++) {
+        float *row = run->logits + t * head->rows, peak;
+        scale_row(row, head->rows, 1 / exponentiate_row(row, head->rows, &peak));
+        row[(size_t)ids[t]] -= 1;
+    }
+    float *gradient = memory_new(run->tokens * head->columns, sizeof *gradient, &error);
+    assert_ok(linear_backward((Linear){run->head, NULL, head->rows, head->columns}, run->logits,
+                              run->tokens, gradient, NULL, &error),
+              &error);
+    free(ids);
+    return gradient;
+}
+
+static void check_mean_squares(const Run *run, const Layer *layer, const float *gradient) {
+    char name[2 * TENSOR_MAX_NAME];
+    float *expected =
+        expected_values(run, text_format(name, sizeof name, "%s.squares", layer->name));
+    for (size_t r = 0; r < layer->rows; r++) {
+        double sum = 0;
+        for (size_t t = 0; t < run->tokens; t++)
+            sum += pow(gradient[t * layer->rows + r], 2);
+        assert_near(sum / (double)run->tokens, expected[r], 1e-4 * expected[r]);
+    }
+    free(expected);
+}
+
+static void check_gradients(Run *run) {
+    Error error;
+    size_t count = run->tokens * run->model->architecture.width;
+    float *gradient = head_gradient(run), *expected = expected_values(run, "gradient");
+    for (size_t index = run->model->stage_count; index-- > 0;) {
+        const Program *program = run->stages[index]->program;
+        Gradients all;
+        assert_ok(gradients_new(&all, run->stages[index], &error) &&
+                      stage_backward(run->stages[index], gradient, &all, NULL, &error),
+                  &error);
+        for (size_t i = 0; index == 0 && i < program->count; i++)
+            if (program->steps[i].operation == OP_LINEAR)
+                check_mean_squares(run, &run->model->layers[program->steps[i].layer],
+                                   all.values[i + 1]);
+        memcpy(gradient, all.values[0], count * sizeof *gradient);
+        gradients_free(&all);
+    }
+    double peak = 0;
+    for (size_t i = 0; i < count; i++)
+        peak = fmax(peak, fabsf(expected[i]));
+    assert_true(peak > 0.1);
+    for (size_t i = 0; i < count; i++)
+        assert_near(gradient[i], expected[i], 2e-5 * peak);
+    free(gradient);
+    free(expected);
+}
+
 static void family_matches_transformers(void **state) {
     Run run = run_family(*state);
     float *expected = expected_values(&run, "logits");
     for (size_t i = 0; i < run.tokens * run.model->architecture.vocabulary; i++)
         assert_near(run.logits[i], expected[i], 5e-5);
     free(expected);
+    check_gradients(&run);
     finish(&run);
 }
 

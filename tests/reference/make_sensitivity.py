@@ -1,0 +1,67 @@
+"""Write tests/data/sensitivity.json: predicted KL on the demo from PyTorch autograd, averaged over many
+draws of the labels, and a block calibrated in sequence. Needs torch, transformers and tokenizers."""
+
+import json
+
+import torch
+from make_demo import DEMO, LAYERS, ROOT, quantize, windows
+from make_lab import inputs_of
+from transformers import AutoModelForCausalLM
+
+DRAWS = 12
+
+
+def mean_squared_gradients(model, modules):
+    outputs = {}
+    hooks = [m.register_forward_hook(lambda m, _, out: outputs.update({m: out})) for m in modules]
+    logits = model(windows("calibration.txt", 1024)).logits.flatten(0, 1)
+    for hook in hooks:
+        hook.remove()
+    sums = dict.fromkeys(modules, 0)
+    for _ in range(DRAWS):
+        labels = torch.multinomial(logits.softmax(-1), 1)[:, 0]
+        loss = torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
+        gradients = torch.autograd.grad(loss, [outputs[m] for m in modules], retain_graph=True)
+        for module, gradient in zip(modules, gradients, strict=True):
+            sums[module] += gradient.flatten(0, 1).square().mean(0) / DRAWS
+    return sums
+
+
+@torch.no_grad()
+def predicted_kl(model, g):
+    figures = {}
+    for name in [*LAYERS, "lm_head"]:
+        layer = model.get_submodule(name)
+        change = quantize(layer.weight, 4) - layer.weight
+        figures[name] = 0.5 * (g[layer] @ (inputs_of(model, layer) @ change.T).square().mean(0)).item()
+    ids = windows("calibration.txt", 1024).flatten()
+    frequency = 0.9 * ids.bincount(minlength=len(change)).double() / len(ids) + 0.1 / len(change)
+    look_ups = 0.5 * (g[model.model.embed_tokens] @ (frequency @ change.square())).item()
+    figures["model.embed_tokens"] = figures.pop("lm_head") + look_ups
+    return figures
+
+
+@torch.no_grad()
+def sequential_error(model):
+    """Block 2's down_proj at rtn,w2,g64,asym, on inputs from blocks 0 and 1 under the same."""
+    for module in model.model.layers[:2].modules():
+        if isinstance(module, torch.nn.Linear):
+            module.weight.copy_(quantize(module.weight, 2))
+    layer = model.model.layers[2].mlp.down_proj
+    x = inputs_of(model, layer)
+    return (
+        (x @ (quantize(layer.weight, 2) - layer.weight).T).square().sum() / layer(x).square().sum()
+    ).item()
+
+
+def main():
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_pretrained(DEMO, dtype=torch.float64)
+    modules = [model.get_submodule(name) for name in [*LAYERS, "lm_head", "model.embed_tokens"]]
+    figures = {"predicted_kl": predicted_kl(model, mean_squared_gradients(model, modules))}
+    figures["sequential_error"] = sequential_error(model)
+    (ROOT / "tests" / "data" / "sensitivity.json").write_text(json.dumps(figures, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
