@@ -25,8 +25,9 @@ _MODEL_ is one of:
   used with no request. Otherwise it is downloaded there; a broken download
   resumes on the next run.
 - a layer file: any _.safetensors_ with _NAME_.weight [outputs, inputs] and,
-  optionally, _NAME_.input [tokens, inputs] and _NAME_.bias. All its rows are
-  used. Without an input, only *rtn* and the weight error are available.
+  optionally, _NAME_.input [tokens, inputs], _NAME_.bias and _NAME_.grad
+  [tokens, outputs]. All its rows are used. Without an input, only *rtn* and the
+  weight error are available; without a gradient, there is no predicted KL.
 
 _LAYER_ is a module's name as PyTorch prints it, or any unambiguous part of it,
 such as *11.mlp.down*. A _GLOB_ is a shell pattern that matches a name or whole
@@ -43,19 +44,30 @@ dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 *stats* _MODEL_ _LAYER_
 	Moments, histograms and outliers of the weights and the input.
 
-*try* _MODEL_ _LAYER_ *--scheme* _S_...
+*try* _MODEL_ _LAYER_ *--scheme* _S_... [*--measure*]
 	Quantize one layer under each scheme, and say in a line why it does as it
 	does. For an embedding table or the head, list the worst tokens.
+	*--measure* also measures its KL, and shows its error block by block.
 
-*eval* _MODEL_ [*--scheme* _S_ [*--layer* _GLOB_...] [*--except* _GLOB_...]]
+*sweep* _MODEL_ [*--scheme* _S_...] [*--layer* _GLOB_...] [*--except* _GLOB_...] [*--measure* [*--top* _N_]]
+	Every layer under every scheme; the default ladder is *gptq,g64,asym* at 2, 3,
+	4, 5, 6 and 8 bits. Results are recorded as they finish, and none that the
+	history has is computed again. *--measure* measures each result's KL, or the
+	_N_ worst predicted, and flags one that is off by more than three times.
+
+*plan* _MODEL_ [_BUDGET_] [_CHOICES_] [*--pin* _GLOB_=_S_...] [*--measure*] *-o* _FILE_
+	A scheme for each layer; see *PLANNING* and *ptqlens-plan*(5).
+
+*eval* _MODEL_ [*--plan* _FILE_ | *--scheme* _S_ [*--layer* _GLOB_...] [*--except* _GLOB_...]]
 	Perplexity on held-out text, and KL and top-1 agreement against the
-	original. The scheme applies to the linear layers inside the blocks, unless
+	original, with the error after each block. The scheme applies to the linear layers inside the blocks, unless
 	*--layer* names others. Bits per weight average all of those layers, changed
 	or not, and any table that is in scope.
 
-*history list*, *history show* _ID_
+*history list*, *history show* _ID_ [*-o* _FILE_]
 	The recorded runs; one run or result, with the hashes, seed and version that
-	reproduce it. Runs and results share one series of ids.
+	reproduce it. Runs and results share one series of ids. *-o* saves a
+	recorded plan.
 
 *cache list*, *cache clear*
 	What calibration has left on disk; remove it. It is rebuilt when needed.
@@ -81,6 +93,10 @@ An option shown with "..." may be repeated, or followed by several values.
 *--bos* *each*|*once*|*none*
 	Where the tokenizer adds a BOS token: start each window with it (the
 	default), only the text, or nothing.
+
+*--sequential*
+	Calibrate each block on the quantized blocks before it; for one layer, on
+	those blocks under its own scheme. Such results are kept apart from others.
 
 *--embeddings*
 	Take the embedding tables and the head into scope. A table that has no H
@@ -160,6 +176,36 @@ A scheme is a list of words with commas, in any order and letter case:
 	update under *gptq*, by magnitude under *rtn*. It implies *order=natural*.
 
 A combination that makes no sense is refused with its reason.
+
+# PLANNING
+
+The budget is one of:
+
+*--bpw* _B_
+	The least predicted KL at _B_ bits a weight or fewer.
+
+*--size* _SIZE_
+	The same for the size of the whole export: 90MB, 4.5GB, 512MiB. It implies
+	*--embeddings*. A budget below the smallest plan is refused with that size.
+
+*--max-kl* _K_
+	The smallest plan whose measured KL is at most _K_. It takes several
+	evaluations.
+
+The choices are the default ladder (with *keep*, under *--max-kl*) or one of:
+
+*--scheme* _S_...
+	These schemes. A single one needs no budget.
+
+*--base* _S_
+	That scheme for every layer. A budget lets layers be kept as they are; under
+	*--max-kl*, as little of the compute as will do. This is how to plan W8A8,
+	whose activations cost no bytes.
+
+*--from* _PLAN_
+	An old plan's assignment, scored on this checkpoint.
+
+*--pin* fixes the scheme of some layers; a later pin wins.
 
 # KEYS
 
@@ -282,24 +328,30 @@ warnings and hints. Later releases add keys and never take one away.
 	*weights* and *input*, each with *min*, *max*, *mean*, *deviation*,
 	*kurtosis*, *outlier_ratio*, *dead_channels*, *histogram*, *outliers*
 
-*try*
+*try*, *sweep*
 	*results*: a list of *id*, *run*, *layer*, *scheme*, *bits_per_weight*,
 	*bytes*, *weight_error*, *output_error*, *predicted_kl*, *measured_kl*,
-	*damping*, *seconds* (*factor*, *solve*), *diagnosis*. With activation words:
+	*damping*, *seconds* (*factor*, *solve*), *diagnosis*, *mispredicted*,
+	*kurtosis* (of the weights), *outlier_ratio* (of the input). With activation words:
 	*from_weights* and *from_activations* (the parts of *output_error*),
 	*arithmetic* (integer or simulated), *headroom_bits* (negative after an
 	overflow). With smoothing: *fold* (a module, or none). For token tables and
-	the head: *worst_tokens*.
+	the head: *worst_tokens*. Under *--measure*, *try* adds each result's *chain*
+	and *sweep* adds *spearman*.
+
+*plan*
+	the plan file's keys, *run*, and *gap*: how far the predicted KL may be above
+	the least possible
 
 *eval*
 	*run*, *tokens*, *perplexity*, *base_perplexity*, *kl*, *kl_stderr*,
-	*top1_agreement*, *bits_per_weight*, *headroom_bits*, *layers*
+	*top1_agreement*, *bits_per_weight*, *headroom_bits*, *layers*, *chain*
 
 *history list*
 	*runs*: a list of *id*, *time*, *kind*, *model*, *note*, *result_count*
 
 *history show*
-	the run's own keys, its *results*, and its *evaluation* if it is one
+	the run's own keys, its *results*, and its *evaluation* or *plan*
 
 # ENVIRONMENT
 
@@ -340,4 +392,10 @@ Input beyond these is refused: a safetensors header of 16 MB, tensor names of
 ptqlens HuggingFaceTB/SmolLM2-135M-Instruct --calib chats.txt
 ptqlens try demo 3.mlp.down --scheme gptq,w3,g64 rtn,w3,g64
 ptqlens eval demo --scheme gptq,w4,g64 --except 'layers.0' --json
+ptqlens plan demo --bpw 3.5 --pin 'layers.0=gptq,w8' -o plan.json
+ptqlens plan demo --base gptq,w8,row,sym,a8 --max-kl 0.002 -o w8a8.json
 ```
+
+# SEE ALSO
+
+*ptqlens-plan*(5)

@@ -1,0 +1,68 @@
+ptqlens-plan(5)
+
+# NAME
+
+ptqlens-plan - a scheme for each layer of a model
+
+# DESCRIPTION
+
+*ptqlens plan* and the Plan view write a plan as one JSON object, and *eval*,
+*export* and *plan --from* read it. It is meant to be edited. Only *layers* is
+required, and unknown keys are ignored.
+
+```
+{
+  "version": 1,
+  "model": "demo",
+  "calibration": {"files": [], "tokens": 16384},
+  "layers": {
+    "model.layers.0.self_attn.q_proj": "gptq,w3,g64,asym",
+    "model.layers.0.mlp.down_proj": "keep"
+  }
+}
+```
+
+# KEYS THAT ARE READ
+
+*version*
+	1. A later version is refused. Every release reads the earlier ones.
+
+*layers*
+	Full layer names, as *ptqlens layers* prints them, and their schemes. A layer
+	that is left out is kept as it is. A name that the model lacks, or one given
+	twice, is refused. A tied head goes by its table's name.
+
+*model_hash*
+	Of the config and the tensors. With another checkpoint the plan is refused;
+	*plan --from* carries it over.
+
+*calibration*
+	*files* (absolute paths; none for the bundled text), *tokens*, *seq_len*,
+	*bos*, *seed* and *sequential* stand in for the options of those names. An
+	option on the command line overrides them, with a warning. *hash* is that of
+	the tokens; a difference is warned of.
+
+# KEYS THAT ONLY INFORM
+
+They describe the plan as it was saved. After an edit, *ptqlens plan* _MODEL_
+*--from* _FILE_ *-o* _FILE_ brings them up to date.
+
+*model*
+	The model as it was named.
+
+*scale_type*
+	bf16 for a BF16 checkpoint, else f16.
+
+*bits_per_weight*
+	Over the linear layers inside the blocks, and any table that is listed.
+
+*bytes*, *bytes_by_part*
+	The whole export, a tied table counted once; and its *blocks*, *tables* (with
+	the head) and *other* (norms and biases).
+
+*predicted_kl*, *measured_kl*
+	The sum of the layers' predictions; the KL on held-out text, or null.
+
+# SEE ALSO
+
+*ptqlens*(1)
