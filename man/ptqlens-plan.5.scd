@@ -36,6 +36,9 @@ required, and unknown keys are ignored.
 	Of the config and the tensors. With another checkpoint the plan is refused;
 	*plan --from* carries it over.
 
+*target*
+	The runtime that the plan is for. It stands in for *--target*.
+
 *calibration*
 	*files* (absolute paths; none for the bundled text), *tokens*, *seq_len*,
 	*bos*, *seed* and *sequential* stand in for the options of those names. An

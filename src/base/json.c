@@ -52,6 +52,11 @@ json_t *json_text(const char *text) {
     return string ? string : json_string(text_printable(escaped, sizeof escaped, text));
 }
 
+json_t *json_path(const char *path) {
+    Path absolute;
+    return json_text(realpath(path, absolute.text) ? absolute.text : path);
+}
+
 bool json_put(json_t *object, const char *key, json_t *value, Error *error) {
     return json_object_set_new(object, key, value) == 0 || error_set(error, "out of memory");
 }

@@ -20,6 +20,9 @@ json_t *json_figure(double value);
 /* A string, or null for NULL. Text that is not UTF-8, as a path may be, is written with escapes. */
 json_t *json_text(const char *text);
 
+/* A path as text, made absolute if the file exists. */
+json_t *json_path(const char *path);
+
 /* Sets or appends `value`, whose reference they take; a NULL on either side is out of memory. */
 bool json_put(json_t *object, const char *key, json_t *value, Error *error);
 bool json_push(json_t *array, json_t *value, Error *error);

@@ -8,11 +8,11 @@ typedef struct {
     WordList operands; /* what follows the command's name */
     StudyOptions study;
     WordList schemes, layers, exceptions, pins;
-    const char *plan, *from, *base, *output;
-    double bpw, size, max_kl; /* 0 unless given */
+    const char *plan, *from, *base, *format, *output;
+    double bpw, size, max_kl, shard_size; /* 0 unless given */
     size_t top;
     uint64_t given; /* a bit for each row of the table of options */
-    bool measure, json, csv, ascii, help, version;
+    bool measure, force, old_packing, json, csv, ascii, help, version;
 } Arguments;
 
 typedef struct Console Console;

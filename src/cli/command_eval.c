@@ -15,6 +15,8 @@ static Plan *plan_from_options(const Job *job, Error *error) {
         return NULL;
     Menu *menu = job_menu(job, &ladder, false, error);
     Plan *plan = menu ? plan_new(job->model, arguments->study.embeddings, error) : NULL;
+    if (plan)
+        plan->target = menu->target;
     /* A layer that the user names takes the scheme as it is, or refuses it. */
     for (size_t i = 0; plan && i < job->model->layer_count; i++)
         if (menu->layers[i].ladder.count > 0)

@@ -32,10 +32,7 @@ static bool apply_pin(Menu *menu, const char *pin, Error *error) {
 
 static Menu *menu_from_plan(const Job *job, Error *error) {
     Plan *old = plan_input_open(job, error);
-    Menu *menu = old ? menu_new(job->model, error) : NULL;
-    for (size_t i = 0; menu && i < job->model->layer_count; i++)
-        if (old->in_scope[i])
-            menu_pin(menu, i, &old->schemes[i], NAN);
+    Menu *menu = old ? menu_of_plan(old, error) : NULL;
     plan_free(old);
     return menu;
 }
@@ -52,12 +49,15 @@ static Menu *make_menu(const Job *job, Error *error) {
     if (arguments->base ? !scheme_parse(ladder.schemes, arguments->base, error)
                         : !job_ladder(job, &ladder, error))
         return NULL;
+    Menu *menu = job_menu(job, &ladder, arguments->size > 0, error);
     /* Unless the user lists the schemes, a layer may stay as it is to meet a KL. */
+    bool may_keep =
+        arguments->base ? has_budget(arguments) : arguments->max_kl > 0 && !ladder.count;
     PtqScheme keep = scheme_keep();
-    if (arguments->base ? has_budget(arguments)
-                        : arguments->max_kl > 0 && !arguments->schemes.count)
-        ladder_add(&ladder, &keep);
-    return job_menu(job, &ladder, arguments->size > 0, error);
+    for (size_t i = 0; menu && may_keep && i < job->model->layer_count; i++)
+        if (menu->layers[i].ladder.count > 0)
+            ladder_add(&menu->layers[i].ladder, &keep);
+    return menu;
 }
 
 static Plan *smallest_plan(const Menu *menu, Error *error) {
@@ -138,7 +138,7 @@ static bool make_plan(Job *job, Error *error) {
     json_t *object = NULL;
     Menu *menu = make_menu(job, error);
     Plan *plan = menu ? choose(job, menu, &gap, error) : NULL;
-    bool ok = plan && schemes_check(job->model, plan->schemes, error) &&
+    bool ok = plan && target_check_all(plan->target, job->model, plan->schemes, error) &&
               (!arguments->measure || !isnan(plan->measured_kl) ||
                study_measure_plan(job->study, plan, job->progress, error)) &&
               (object = study_keep_plan(job->study, plan, arguments->output, &run, job->progress,

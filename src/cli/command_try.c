@@ -12,7 +12,7 @@ static bool read_schemes(const Job *job, size_t layer, PtqScheme *schemes, Error
     const WordList *words = &job->arguments->schemes;
     for (size_t i = 0; i < words->count; i++) {
         if (!scheme_parse(&schemes[i], words->words[i], error) ||
-            !scheme_check(job->model, layer, &schemes[i], error))
+            !target_check(job->arguments->study.target, job->model, layer, &schemes[i], error))
             return false;
     }
     return true;

@@ -6,7 +6,7 @@
 typedef bool CommandFunction(const Arguments *arguments, Console *console, Error *error);
 
 CommandFunction command_layers, command_tokenize, command_stats;
-CommandFunction command_try, command_sweep, command_plan, command_eval;
+CommandFunction command_try, command_sweep, command_plan, command_eval, command_export;
 CommandFunction command_history_list, command_history_show;
 CommandFunction command_cache_list, command_cache_clear;
 

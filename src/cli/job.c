@@ -95,7 +95,7 @@ static bool select_layers(const Job *job, bool *flags, bool embeddings, Error *e
 
 bool job_ladder(const Job *job, Ladder *ladder, Error *error) {
     const WordList *words = &job->arguments->schemes;
-    *ladder = words->count ? (Ladder){0} : ladder_default();
+    *ladder = (Ladder){0};
     for (size_t i = 0; i < words->count; i++) {
         PtqScheme scheme;
         if (!scheme_parse(&scheme, words->words[i], error))
@@ -111,9 +111,16 @@ Menu *job_menu(const Job *job, const Ladder *ladder, bool embeddings, Error *err
     Menu *menu = selected && select_layers(job, selected, embeddings, error)
                      ? menu_new(job->model, error)
                      : NULL;
-    for (size_t i = 0; menu && i < job->model->layer_count; i++)
-        if (selected[i])
-            menu_offer(menu, i, ladder);
+    if (menu)
+        menu->target = study_options(job->study)->target;
+    for (size_t i = 0; menu && i < job->model->layer_count; i++) {
+        /* Unless it is named, a table that the target cannot quantize stays out. */
+        bool stays_out = !job->arguments->layers.count &&
+                         !layer_in_usual_scope(&job->model->layers[i], false) &&
+                         menu->target->ladder(job->model, i).count == 0;
+        if (selected[i] && !stays_out)
+            menu_offer(menu, i, ladder->count ? ladder : NULL);
+    }
     free(selected);
     return menu;
 }

@@ -29,7 +29,7 @@ bool job_note_held_out(Job *job, Error *error);
 /* Prints the model's name and the texts in use. */
 void job_print_heading(const Job *job);
 
-/* The schemes of --scheme, or the default ladder. */
+/* The schemes of --scheme; an empty ladder stands for the target's own. */
 bool job_ladder(const Job *job, Ladder *ladder, Error *error);
 
 /* Offers the ladder to the layers that --layer names, else to the usual scope, less those that

@@ -27,6 +27,8 @@ static const Command commands[] = {
      1, 1, " --bpw --size --max-kl --scheme --base --from --pin --measure --output ", command_plan},
     {"eval", "MODEL", "[--plan FILE | --scheme S [--layer GLOB] [--except GLOB]]", "perplexity, and KL against the original",
      1, 1, " --plan --scheme --layer --except ", command_eval},
+    {"export", "MODEL", "--plan FILE --format F -o OUT", "hand a plan to a runtime",
+     1, 1, " --plan --format --output --force --old-packing --shard-size ", command_export},
     {"history list", "", "", "the recorded runs",
      0, 0, "", command_history_list},
     {"history show", "ID", "[-o FILE]", "a run or a result, with all that reproduces it; -o saves its plan",

@@ -27,6 +27,10 @@ const Option option_table[] = {
     {"--from", "PLAN", TAKES_WORD, FIELD(from), 0, 0, false, "score an old plan again on this checkpoint"},
     {"--pin", "GLOB=S", TAKES_WORDS, FIELD(pins), 0, 0, false, "fix the scheme of these layers"},
     {"--plan", "FILE", TAKES_WORD, FIELD(plan), 0, 0, false, "a plan, with its calibration"},
+    {"--format", "F", TAKES_WORD, FIELD(format), 0, 0, false, "compressed-tensors, dequantized, llm-compressor, gptqmodel, llama.cpp, csv or markdown"},
+    {"--force", "", TAKES_NOTHING, FIELD(force), 0, 0, false, "replace an earlier export"},
+    {"--old-packing", "", TAKES_NOTHING, FIELD(old_packing), 0, 0, false, "pack odd widths for compressed-tensors before 0.18"},
+    {"--shard-size", "2GB", TAKES_BYTES, FIELD(shard_size), 0, 0, false, "the largest file of an exported checkpoint"},
     {"--output", "FILE", TAKES_WORD, FIELD(output), 0, 0, false, "or -o: where to write"},
     {"--ascii", "", TAKES_NOTHING, FIELD(ascii), 0, 0, false, "draw with ASCII only"},
 
@@ -37,6 +41,7 @@ const Option option_table[] = {
     {"--seq-len", "N", TAKES_COUNT, FIELD(study.seq_len), 2, SEQ_LEN_LIMIT, true, "tokens a window (512, or the model's context)"},
     {"--bos", "each|once|none", TAKES_BOS, FIELD(study.bos), 0, 0, true, "where the tokenizer's BOS token goes (each)"},
     {"--seed", "N", TAKES_COUNT, FIELD(study.seed), 0, UINT32_MAX, true, "seed of all sampling (0)"},
+    {"--target", "T", TAKES_TARGET, FIELD(study.target), 0, 0, true, "any, transformers, vllm, gptqmodel or llama.cpp"},
     {"--sequential", "", TAKES_NOTHING, FIELD(study.sequential), 0, 0, true, "calibrate each block on the quantized ones before it"},
     {"--embeddings", "", TAKES_NOTHING, FIELD(study.embeddings), 0, 0, true, "take in the embedding tables and the head"},
     {"--threads", "N", TAKES_COUNT, FIELD(study.threads), 1, THREAD_LIMIT, true, "threads (every core)"},
@@ -95,6 +100,10 @@ bool option_store(const Option *option, const char *text, Arguments *arguments, 
     case TAKES_BOS:
         return bos_mode_parse(text, field) ||
                error_usage(error, "--bos must be each, once or none, not \"%s\"", text);
+    case TAKES_TARGET:
+        *(const Target **)field = target_find(text, error);
+        error->kind = ERROR_USAGE;
+        return *(const Target **)field != NULL;
     case TAKES_NUMBER:
     case TAKES_BYTES:
         return parse_amount(option, text, field, error);

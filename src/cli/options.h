@@ -11,6 +11,7 @@ typedef enum {
     TAKES_TOKENS,
     TAKES_NUMBER,
     TAKES_BYTES,
+    TAKES_TARGET,
     TAKES_BOS
 } Takes;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "cli/options.h"
 #include "plan/plan_file.h"
 #include "study/planning.h"
@@ -46,6 +47,8 @@ json_t *plan_input_read(const Arguments *arguments, StudyOptions *options, const
         return NULL;
     const StudyOptions *given = &arguments->study;
     if (!study_options_inherit(options, json_object_get(object, "calibration"), error) ||
+        (!option_given(arguments, "--target") &&
+         !(options->target = target_find(json_text_or(object, "target", "any"), error))) ||
         (!given->calibration.count && !check_files(&options->calibration, error))) {
         error_prepend(error, "%s", plan_path(arguments));
         json_decref(object);
@@ -90,5 +93,7 @@ Plan *plan_input_open(const Job *job, Error *error) {
     Plan *plan = plan_from_json(job->plan_object, job->model, error);
     if (!plan)
         error_prepend(error, "%s", plan_path(job->arguments));
+    else
+        plan->target = study_options(job->study)->target;
     return plan;
 }

@@ -4,35 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-
-Ladder ladder_default(void) {
-    static const int widths[] = {2, 3, 4, 5, 6, 8};
-    Ladder ladder = {0};
-    PtqScheme scheme = ptq_scheme_default();
-    scheme.granularity = PTQ_GROUP;
-    scheme.group = 64;
-    for (size_t i = 0; i < COUNT_OF(widths); i++) {
-        scheme.bits = widths[i];
-        ladder_add(&ladder, &scheme);
-    }
-    return ladder;
-}
-
-static size_t ladder_find(const Ladder *ladder, const PtqScheme *scheme) {
-    size_t i = 0;
-    while (i < ladder->count && !ptq_scheme_equal(&ladder->schemes[i], scheme))
-        i++;
-    return i;
-}
-
-bool ladder_add(Ladder *ladder, const PtqScheme *scheme) {
-    if (ladder_find(ladder, scheme) < ladder->count)
-        return true;
-    if (ladder->count == MENU_CHOICES)
-        return false;
-    ladder->schemes[ladder->count++] = *scheme;
-    return true;
-}
+#include "model/fold.h"
 
 static size_t menu_size(const Model *model) {
     return sizeof(Menu) + model->layer_count * sizeof(MenuEntry);
@@ -41,7 +13,7 @@ static size_t menu_size(const Model *model) {
 Menu *menu_new(const Model *model, Error *error) {
     Menu *menu = memory_new(1, menu_size(model), error);
     if (menu)
-        menu->model = model;
+        *menu = (Menu){model, &target_any};
     return menu;
 }
 
@@ -50,8 +22,20 @@ Menu *menu_copy(const Menu *menu, Error *error) {
     return copy ? memcpy(copy, menu, menu_size(menu->model)) : NULL;
 }
 
+Menu *menu_of_plan(const Plan *plan, Error *error) {
+    Menu *menu = menu_new(plan->model, error);
+    for (size_t i = 0; menu && i < plan->model->layer_count; i++)
+        if (plan->in_scope[i])
+            menu_pin(menu, i, &plan->schemes[i], NAN);
+    if (menu)
+        menu->target = plan->target;
+    return menu;
+}
+
 void menu_offer(Menu *menu, size_t layer, const Ladder *ladder) {
     MenuEntry *entry = &menu->layers[layer];
+    Ladder own = menu->target->ladder(menu->model, layer);
+    ladder = ladder ? ladder : &own;
     entry->ladder.count = 0;
     for (size_t i = 0; i < ladder->count; i++) {
         PtqScheme fitted = scheme_fit(menu->model, layer, &ladder->schemes[i]);
@@ -61,7 +45,11 @@ void menu_offer(Menu *menu, size_t layer, const Ladder *ladder) {
 }
 
 void menu_pin(Menu *menu, size_t layer, const PtqScheme *scheme, double kl) {
-    menu->layers[layer] = (MenuEntry){{{*scheme}, 1}, {kl}};
+    PtqScheme pinned = *scheme;
+    for (size_t i = 0; menu->target->fuses && i < menu->model->layer_count; i++)
+        if (layers_share_input(menu->model, layer, i))
+            menu->layers[i] = (MenuEntry){{{pinned}, 1}, {menu_kl(menu, i, &pinned)}};
+    menu->layers[layer] = (MenuEntry){{{pinned}, 1}, {kl}};
 }
 
 double menu_kl(const Menu *menu, size_t layer, const PtqScheme *scheme) {

@@ -3,19 +3,6 @@
 
 #include "plan/plan.h"
 
-enum { MENU_CHOICES = 32 };
-
-typedef struct {
-    PtqScheme schemes[MENU_CHOICES];
-    size_t count;
-} Ladder;
-
-/* gptq,g64,asym at 2, 3, 4, 5, 6 and 8 bits. */
-Ladder ladder_default(void);
-
-/* Adds a scheme that is not there yet; false when the ladder is full. */
-bool ladder_add(Ladder *ladder, const PtqScheme *scheme);
-
 typedef struct {
     Ladder ladder;           /* empty for a layer that stays as it is */
     double kl[MENU_CHOICES]; /* NaN until scored */
@@ -24,14 +11,19 @@ typedef struct {
 /* One allocation, released with free. */
 typedef struct {
     const Model *model;
+    const Target *target; /* `any` unless the maker sets it; plans inherit it */
     MenuEntry layers[];
 } Menu;
 
 Menu *menu_new(const Model *model, Error *error);
 Menu *menu_copy(const Menu *menu, Error *error);
 
-/* Both replace the layer's choices: with the ladder, as near as the layer can take each scheme, or
- * with exactly one scheme. */
+/* Offers each layer in the plan's scope its scheme there. */
+Menu *menu_of_plan(const Plan *plan, Error *error);
+
+/* Both replace the layer's choices: with the ladder (NULL for the target's own), as near as the
+ * layer can take each scheme, or with exactly one scheme. A pin also holds for the layers that the
+ * target fuses with this one. */
 void menu_offer(Menu *menu, size_t layer, const Ladder *ladder);
 void menu_pin(Menu *menu, size_t layer, const PtqScheme *scheme, double kl);
 

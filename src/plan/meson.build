@@ -1,1 +1,1 @@
-sources += files('knapsack.c', 'menu.c', 'plan.c', 'plan_file.c', 'planner.c', 'rules.c')
+sources += files('knapsack.c', 'ladder.c', 'menu.c', 'plan.c', 'plan_file.c', 'planner.c', 'rules.c', 'target.c')

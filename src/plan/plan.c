@@ -14,8 +14,12 @@ Plan *plan_new(const Model *model, bool embeddings, Error *error) {
     Plan *plan = memory_new(1, sizeof *plan, error);
     if (!plan)
         return NULL;
-    *plan = (Plan){model, memory_new(model->layer_count, sizeof(PtqScheme), error),
-                   memory_new(model->layer_count, sizeof(bool), error), NAN, NAN};
+    *plan = (Plan){model,
+                   &target_any,
+                   memory_new(model->layer_count, sizeof(PtqScheme), error),
+                   memory_new(model->layer_count, sizeof(bool), error),
+                   NAN,
+                   NAN};
     if (!plan->schemes || !plan->in_scope) {
         plan_free(plan);
         return NULL;
@@ -33,6 +37,7 @@ Plan *plan_copy(const Plan *plan, Error *error) {
         return NULL;
     memcpy(copy->schemes, plan->schemes, plan->model->layer_count * sizeof *plan->schemes);
     memcpy(copy->in_scope, plan->in_scope, plan->model->layer_count * sizeof *plan->in_scope);
+    copy->target = plan->target;
     copy->predicted_kl = plan->predicted_kl;
     copy->measured_kl = plan->measured_kl;
     return copy;
@@ -58,25 +63,32 @@ void plan_set(Plan *plan, size_t layer, const PtqScheme *scheme) {
     plan->in_scope[layer] = true;
 }
 
-static double norm_bytes(const Model *model) {
+/* `vector` may be NULL. */
+static double vector_bytes(const Plan *plan, const Tensor *vector) {
+    size_t bits = plan->target->vector_bits;
+    return !vector ? 0 : bits ? (double)(vector->elements * bits) / 8 : (double)vector->bytes;
+}
+
+static double norm_bytes(const Plan *plan) {
+    const Model *model = plan->model;
     double bytes = 0;
     for (size_t stage = 0; stage < model->stage_count; stage++)
         for (size_t i = 0; i < model->stages[stage].count; i++) {
             const Step *step = &model->stages[stage].steps[i];
             if (step->operation == OP_NORM)
-                bytes += (double)(step->weight->bytes + (step->bias ? step->bias->bytes : 0));
+                bytes += vector_bytes(plan, step->weight) + vector_bytes(plan, step->bias);
         }
     return bytes;
 }
 
 PlanSize plan_size(const Plan *plan) {
     const Model *model = plan->model;
-    PlanSize size = {.other_bytes = norm_bytes(model)};
+    PlanSize size = {.other_bytes = norm_bytes(plan)};
     for (size_t i = 0; i < model->layer_count; i++) {
         const Layer *layer = &model->layers[i];
         double bits = layer_bits(layer, &plan->schemes[i]);
         *(layer_in_usual_scope(layer, false) ? &size.block_bytes : &size.table_bytes) += bits / 8;
-        size.other_bytes += layer->bias ? (double)layer->bias->bytes : 0;
+        size.other_bytes += vector_bytes(plan, layer->bias);
         size.bits += plan->in_scope[i] ? bits : 0;
         size.weights += plan->in_scope[i] ? (double)layer->weight->elements : 0;
     }

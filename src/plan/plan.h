@@ -1,12 +1,13 @@
 /* A scheme for each layer of a model. */
 #pragma once
 
-#include "plan/rules.h"
+#include "plan/target.h"
 
 typedef struct {
     const Model *model;
-    PtqScheme *schemes; /* by layer; keep for those outside the scope */
-    bool *in_scope;     /* by layer: it counts in bits_per_weight and is listed in the file */
+    const Target *target; /* `any` unless the maker sets it */
+    PtqScheme *schemes;   /* by layer; keep for those outside the scope */
+    bool *in_scope;       /* by layer: it counts in bits_per_weight and is listed in the file */
     double predicted_kl, measured_kl; /* NaN where not known */
 } Plan;
 

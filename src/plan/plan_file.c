@@ -94,7 +94,7 @@ bool plan_to_json(const Plan *plan, json_t *object, Error *error) {
     PlanSize size = plan_size(plan);
     const Layer *last = &plan->model->layers[plan->model->layer_count - 1];
     json_t *figures = json_pack(
-        "{ss sf sI s{sI sI sI} so so so}", "scale_type",
+        "{ss ss sf sI s{sI sI sI} so so so}", "target", plan->target->name, "scale_type",
         layer_scale_type(last) == PTQ_SCALE_BF16 ? "bf16" : "f16", "bits_per_weight",
         size.bits_per_weight, "bytes", (json_int_t)size.bytes, "bytes_by_part", "blocks",
         (json_int_t)size.block_bytes, "tables", (json_int_t)size.table_bytes, "other",

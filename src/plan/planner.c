@@ -25,6 +25,8 @@ static void problem_free(Problem *problem) {
 static bool must_move_together(const Menu *menu, size_t a, size_t b) {
     if (!layers_share_input(menu->model, a, b))
         return false;
+    if (menu->target->fuses)
+        return true;
     const Ladder *first = &menu->layers[a].ladder, *second = &menu->layers[b].ladder;
     for (size_t i = 0; i < first->count; i++)
         for (size_t j = 0; j < second->count; j++)
@@ -98,7 +100,9 @@ Item *planner_frontier(const Menu *menu, Spending spending, size_t *count, Error
     return corners;
 }
 
-static void fill_plan(Plan *plan, const Problem *problem, const size_t *chosen) {
+static void fill_plan(Plan *plan, const Target *target, const Problem *problem,
+                      const size_t *chosen) {
+    plan->target = target;
     for (size_t i = 0; i < plan->model->layer_count; i++)
         if (problem->group_of[i] != SIZE_MAX)
             plan_set(plan, i, problem->schemes[chosen[problem->group_of[i]]]);
@@ -115,7 +119,7 @@ Plan *planner_solve(const Menu *menu, Spending spending, double budget, double *
         (chosen = memory_new(problem.knapsack.groups, sizeof *chosen, error)) &&
         knapsack_solve(&problem.knapsack, budget, chosen, gap, error) &&
         (plan = plan_new(menu->model, false, error)))
-        fill_plan(plan, &problem, chosen);
+        fill_plan(plan, menu->target, &problem, chosen);
     free(chosen);
     problem_free(&problem);
     return plan;

@@ -49,6 +49,7 @@ const Column evaluation_columns[] = {
 };
 
 const Column plan_columns[] = {
+    {"target", "target", CELL_TEXT},
     {"bits_per_weight", "bits per weight", CELL_FIXED},
     {"bytes", "size", CELL_BYTES},
     {"bytes_by_part.blocks", "  blocks", CELL_BYTES},
@@ -63,6 +64,26 @@ const Column plan_columns[] = {
 const Column plan_layer_columns[] = {
     {"layer", "layer", CELL_TEXT},
     {"scheme", "scheme", CELL_TEXT},
+    {0},
+};
+
+const Column sensitivity_columns[] = {
+    {"layer", "layer", CELL_TEXT},
+    {"scheme", "scheme", CELL_TEXT},
+    {"bits_per_weight", "bits/w", CELL_FIXED},
+    {"bytes", "size", CELL_BYTES},
+    {"output_error", "output SQNR", CELL_SQNR},
+    {"predicted_kl", "predicted KL", CELL_FIGURE},
+    {"kurtosis", "kurtosis", CELL_FIGURE},
+    {"outlier_ratio", "outlier ratio", CELL_FIGURE},
+    {0},
+};
+
+const Column export_columns[] = {
+    {"run", "run", CELL_COUNT},
+    {"format", "format", CELL_TEXT},
+    {"path", "written to", CELL_TEXT},
+    {"bytes", "size", CELL_BYTES},
     {0},
 };
 

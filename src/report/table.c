@@ -9,7 +9,7 @@
 
 enum { MAX_COLUMNS = 32 };
 
-static const json_t *cell_value(const json_t *row, const Column *column) {
+const json_t *cell_value(const json_t *row, const Column *column) {
     const char *key = column->key, *dot = strchr(key, '.');
     if (dot) {
         row = json_object_getn(row, key, (size_t)(dot - key));
@@ -17,6 +17,13 @@ static const json_t *cell_value(const json_t *row, const Column *column) {
     }
     const json_t *value = json_object_get(row, key);
     return json_is_null(value) ? NULL : value;
+}
+
+bool column_is_shown(const Column *column, const json_t *rows) {
+    for (size_t r = 0; column->title && r < json_array_size(rows); r++)
+        if (cell_value(json_array_get(rows, r), column))
+            return true;
+    return false;
 }
 
 static void format_number(Cell *cell, double number, CellFormat format) {

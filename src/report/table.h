@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 typedef enum {
@@ -25,6 +26,12 @@ typedef struct {
 typedef struct {
     char text[1024];
 } Cell;
+
+/* NULL for null. */
+const json_t *cell_value(const json_t *row, const Column *column);
+
+/* It has a title, and a value in some row. */
+bool column_is_shown(const Column *column, const json_t *rows);
 
 /* Printable text; "-" for null. */
 Cell cell_format(const json_t *row, const Column *column);

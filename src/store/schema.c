@@ -27,6 +27,7 @@ static const char *const migrations[] = {
     "  bos TEXT,"
     "  seed INTEGER NOT NULL,"
     "  sequential BOOLEAN NOT NULL,"
+    "  target TEXT NOT NULL,"
     "  identity TEXT NOT NULL,"
     "  version TEXT NOT NULL,"
     "  kernel TEXT NOT NULL,"
@@ -83,6 +84,9 @@ static const char *const migrations[] = {
     "CREATE TABLE plans ("
     "  run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,"
     "  path TEXT,"
+    "  format TEXT,"
+    "  bytes INTEGER,"
+    "  old_packing BOOLEAN,"
     "  plan JSON TEXT NOT NULL);",
 };
 

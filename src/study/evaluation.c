@@ -38,7 +38,7 @@ json_t *study_compare(Study *study, Quantizer *quantizer, const PtqScheme *schem
 
 static json_t *compare_plan(Study *study, Plan *plan, bool one_of_many, const Progress *progress,
                             Error *error) {
-    if (!schemes_check(study->model, plan->schemes, error) ||
+    if (!target_check_all(study->options.target, study->model, plan->schemes, error) ||
         !study_need_held_out(study, progress, error) ||
         !study_need_calibration(study, progress, error))
         return NULL;

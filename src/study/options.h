@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "eval/windows.h"
+#include "plan/target.h"
 
 enum { DEFAULT_TOKENS = 16384, DEFAULT_EVAL_TOKENS = 8192, DEFAULT_SEQ_LEN = 512 };
 
@@ -14,8 +15,9 @@ typedef struct {
     size_t tokens, eval_tokens;     /* or ALL_TOKENS */
     size_t seq_len; /* 0 for the default, or the model's context if that is shorter */
     BosMode bos;
-    bool sequential; /* calibrate each block on the quantized blocks before it */
-    bool embeddings; /* the tables and the head are in scope too */
+    const Target *target; /* only what it can load is tried, planned or evaluated */
+    bool sequential;      /* calibrate each block on the quantized blocks before it */
+    bool embeddings;      /* the tables and the head are in scope too */
     size_t seed;
     size_t threads;               /* 0 for every core */
     const char *database, *cache; /* NULL for the XDG folders */
@@ -23,6 +25,8 @@ typedef struct {
 } StudyOptions;
 
 static inline StudyOptions study_options_default(void) {
-    return (StudyOptions){
-        .model = "demo", .tokens = DEFAULT_TOKENS, .eval_tokens = DEFAULT_EVAL_TOKENS};
+    return (StudyOptions){.model = "demo",
+                          .target = &target_any,
+                          .tokens = DEFAULT_TOKENS,
+                          .eval_tokens = DEFAULT_EVAL_TOKENS};
 }

@@ -101,31 +101,36 @@ static json_t *describe_origin(const Study *study) {
     const Text *text = &study->calibration_text;
     const StudyOptions *options = &study->options;
     bool has_text = model_can_run(study->model);
-    return json_pack("{si so ss s{so ss? so so ss sI sb} ss}", "version", PLAN_VERSION, "model",
+    return json_pack("{si so ss s{so ss? so so ss sI sb}}", "version", PLAN_VERSION, "model",
                      study_model_source(study), "model_hash", study->model_hash.text, "calibration",
                      "files", has_text ? json_incref(text->files) : json_array(), "hash",
                      has_text ? text->windows.hash.text : NULL, "tokens",
                      has_text ? json_integer((json_int_t)text->summary.tokens) : json_null(),
                      "seq_len", has_text ? json_integer((json_int_t)text->seq_len) : json_null(),
                      "bos", bos_mode_names[options->bos], "seed", (json_int_t)options->seed,
-                     "sequential", options->sequential, "target", "any");
+                     "sequential", options->sequential);
+}
+
+json_t *study_plan_object(const Study *study, const Plan *plan, Error *error) {
+    json_t *object = describe_origin(study);
+    if (plan_to_json(plan, object, error))
+        return object;
+    json_decref(object);
+    return NULL;
 }
 
 json_t *study_keep_plan(Study *study, const Plan *plan, const char *path, int64_t *run,
                         const Progress *progress, Error *error) {
     if (!study_describe_run(study, "plan", &study->plan_run, progress, error))
         return NULL;
-    json_t *object = describe_origin(study), *row = json_object();
-    Path absolute;
+    json_t *object = study_plan_object(study, plan, error), *row = json_object();
     /* The draft comes first, so that a file that cannot be written loses nothing. */
-    bool ok = plan_to_json(plan, object, error) &&
-              json_put(row, "plan", json_incref(object), error) &&
+    bool ok = object && json_put(row, "plan", json_incref(object), error) &&
               record_detail(study->store, &study->plan_run, "plans", row, error);
     *run = study->plan_run.id;
     if (ok && path) {
         ok = plan_file_write(object, path, error) &&
-             json_put(row, "path", json_text(realpath(path, absolute.text) ? absolute.text : path),
-                      error) &&
+             json_put(row, "path", json_path(path), error) &&
              record_detail(study->store, &study->plan_run, "plans", row, error);
         study->plan_run.id = ok ? 0 : *run;
     }

@@ -56,6 +56,10 @@ void study_close(Study *study) {
     free(study);
 }
 
+const StudyOptions *study_options(const Study *study) {
+    return &study->options;
+}
+
 const Model *study_model(const Study *study) {
     return study->model;
 }
@@ -88,11 +92,12 @@ bool study_describe_run(Study *study, const char *kind, Run *run, const Progress
     study->identity = hash_extend_text(study->model_hash, "%s %zu %d %s %s",
                                        study->calibration_text.windows.hash.text, options->seed,
                                        options->sequential, PTQLENS_VERSION, ptq_kernel_name());
-    json_t *row = json_pack("{sb ss ss so ss sI ss ss si}", "sequential", options->sequential,
-                            "identity", study->identity.text, "kind", kind, "model",
-                            study_model_source(study), "model_hash", study->model_hash.text, "seed",
-                            (json_int_t)study->options.seed, "version", PTQLENS_VERSION, "kernel",
-                            ptq_kernel_name(), "threads", ptq_threads());
+    json_t *row =
+        json_pack("{ss sb ss ss so ss sI ss ss si}", "target", options->target->name, "sequential",
+                  options->sequential, "identity", study->identity.text, "kind", kind, "model",
+                  study_model_source(study), "model_hash", study->model_hash.text, "seed",
+                  (json_int_t)study->options.seed, "version", PTQLENS_VERSION, "kernel",
+                  ptq_kernel_name(), "threads", ptq_threads());
     if (!row)
         return error_set(error, "out of memory");
     if (model_can_run(study->model) && !describe_calibration(study, row, error)) {

@@ -21,6 +21,7 @@ void study_close(Study *study);
 bool study_cache_folder(const StudyOptions *options, Path *folder, Error *error);
 
 /* Valid until the study closes. */
+const StudyOptions *study_options(const Study *study);
 const Model *study_model(const Study *study);
 
 typedef struct {

@@ -82,3 +82,6 @@ json_t *study_model_source(const Study *study);
 /* Evaluates without recording, once both texts are in hand. The caller drops the figures. */
 json_t *study_compare(Study *study, Quantizer *quantizer, const PtqScheme *schemes,
                       bool one_of_many, const Progress *progress, Error *error);
+
+/* As a plan file holds it, once the calibration text is in hand. The caller drops it. */
+json_t *study_plan_object(const Study *study, const Plan *plan, Error *error);

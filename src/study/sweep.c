@@ -33,7 +33,8 @@ static bool recall_layer(Sweep *sweep, size_t layer, Error *error) {
         ResultKey key = {study->identity, study->model->layers[layer].name,
                          ptq_scheme_format(&ladder->schemes[choice], scheme)};
         Result result;
-        if (!scheme_check(study->model, layer, &ladder->schemes[choice], error) ||
+        if (!target_check(study->options.target, study->model, layer, &ladder->schemes[choice],
+                          error) ||
             !recall_result(study->store, &key, sensitivity_exists(study->model, layer), &result,
                            error))
             return false;

@@ -41,10 +41,7 @@ static bool name_files(Text *text, const WordList *files, Error *error) {
     json_decref(text->files);
     text->files = json_array();
     for (size_t i = 0; i < files->count; i++) {
-        Path absolute;
-        const char *path = files->words[i];
-        if (!json_push(text->files, json_text(realpath(path, absolute.text) ? absolute.text : path),
-                       error))
+        if (!json_push(text->files, json_path(files->words[i]), error))
             return false;
     }
     return true;

@@ -126,7 +126,7 @@ static bool attach_sensitivity(Study *study, Bench *bench, size_t layer, const P
 
 bool bench_probe(Study *study, Bench *bench, size_t layer, const PtqScheme *scheme, Trial *trial,
                  const Progress *progress, Error *error) {
-    if (!scheme_check(study->model, layer, scheme, error) ||
+    if (!target_check(study->options.target, study->model, layer, scheme, error) ||
         !bench_open(study, bench, layer, error))
         return false;
     Subject *subject = bench->subject;

@@ -1,0 +1,33 @@
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/plan_input.h"
+#include "report/columns.h"
+#include "report/formats.h"
+#include "study/exporting.h"
+
+static bool export_plan(Job *job, Error *error) {
+    const Arguments *arguments = job->arguments;
+    ExportOptions options = {arguments->force, arguments->old_packing,
+                             arguments->shard_size > 0 ? (size_t)arguments->shard_size
+                                                       : DEFAULT_SHARD_BYTES};
+    Plan *plan = plan_input_open(job, error);
+    json_t *written = NULL, *rows = json_array();
+    bool ok =
+        plan && job_note_plan(job, plan, error) &&
+        (written = study_export(job->study, plan, export_format_find(arguments->format, error),
+                                arguments->output, options, job->progress, error)) &&
+        json_push(rows, written, error) &&
+        (json_object_update(job->result, written) == 0 || error_set(error, "out of memory"));
+    if (ok && !console_print_data(job->console, job->result, export_columns, rows))
+        table_write_fields(stdout, export_columns, written);
+    json_decref(rows);
+    plan_free(plan);
+    return ok;
+}
+
+bool command_export(const Arguments *arguments, Console *console, Error *error) {
+    if (!arguments->plan || !arguments->format || !arguments->output)
+        return error_usage(error, "export needs --plan FILE, --format F and -o OUT");
+    const ExportFormat *format = export_format_find(arguments->format, error);
+    return format && job_run(arguments, console, export_plan, error);
+}

@@ -1,0 +1,134 @@
+#include "export/export.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "plan/plan_file.h"
+
+#define PLAN_COPY "ptqlens-plan.json"
+
+static bool check_plan(const ExportFormat *format, const Export *export, Error *error) {
+    const Plan *plan = export->plan;
+    if (target_check_all(format->target, plan->model, plan->schemes, error))
+        return !format->check || format->check(export, error);
+    Error cause = *error;
+    const Target *other = target_that_loads(plan->model, plan->schemes);
+    return error_set(error, "%s; for %s, plan again with --target %s%s%s%s", cause.message,
+                     format->name, format->target->name, other ? " (as it is, the plan suits " : "",
+                     other ? other->name : "", other ? ")" : "");
+}
+
+/* The bytes of a file, or of a folder's own files. */
+static bool measure(const char *path, size_t *bytes, bool *has_folders, Error *error) {
+    struct stat status;
+    *has_folders = false;
+    if (lstat(path, &status) != 0)
+        return error_system(error, path);
+    *bytes = S_ISDIR(status.st_mode) ? 0 : (size_t)status.st_size;
+    if (!S_ISDIR(status.st_mode))
+        return true;
+    DIR *listing = opendir(path);
+    if (!listing)
+        return error_system(error, path);
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (path_is_plain_name(entry->d_name) &&
+            fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+            *has_folders |= S_ISDIR(status.st_mode);
+            *bytes += (size_t)status.st_size;
+        }
+    closedir(listing);
+    return true;
+}
+
+static bool lies_within(const char *path, const char *place) {
+    Path inner, outer;
+    if (!realpath(path, inner.text) || !realpath(place, outer.text))
+        return false;
+    char after = inner.text[strnlen(inner.text, strlen(outer.text))];
+    return text_starts_with(inner.text, outer.text) && (after == '/' || after == '\0');
+}
+
+/* --force replaces an earlier export, which is flat; it does not remove a tree or the model. */
+static bool check_destination(const ExportFormat *format, const Export *export, Error *error) {
+    const char *path = export->destination;
+    const Model *model = export->plan->model;
+    if (!path_exists(path))
+        return path_check_parent(path, error);
+    size_t bytes;
+    bool has_folders;
+    if (!export->options.force)
+        return error_set(error, "%s exists; --force replaces it", path);
+    if (path_is_folder(path) != format->is_folder)
+        return error_set(error, "%s is in the way: %s writes a %s", path, format->name,
+                         format->is_folder ? "folder" : "file");
+    if (lies_within(model->folder.text, path) || lies_within(model->tensors.files[0].path, path) ||
+        lies_within(".", path))
+        return error_set(error, "%s holds the model or is the working folder, so it stays", path);
+    return measure(path, &bytes, &has_folders, error) &&
+           (!has_folders ||
+            error_set(error, "%s has folders in it, so it is no export and stays", path));
+}
+
+bool export_check(const ExportFormat *format, const Export *export, Error *error) {
+    return check_plan(format, export, error) && check_destination(format, export, error);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+/* What is replaced ends up in the workshop, which is removed. */
+static bool move_into_place(const Export *export, const char *workshop, Error *error) {
+    const char *destination = export->destination;
+    if (!path_exists(destination) || !path_is_folder(export->path))
+        return rename(export->path, destination) == 0 || error_system(error, destination);
+    if (renameat2(AT_FDCWD, export->path, AT_FDCWD, destination, RENAME_EXCHANGE) == 0)
+        return true;
+    /* Network file systems cannot swap. */
+    Path old;
+    if (!path_format(&old, error, "%s/old", workshop) ||
+        (rename(destination, old.text) != 0 && !error_system(error, destination)))
+        return false;
+    if (rename(export->path, destination) == 0)
+        return true;
+    error_system(error, destination);
+    rename(old.text, destination);
+    return false;
+}
+
+static bool write_inside(const ExportFormat *format, const Export *export, Error *error) {
+    Path copy;
+    if (!format->is_folder)
+        return format->write(export, error);
+    return path_make_folder(export->path, error) && format->write(export, error) &&
+           path_format(&copy, error, "%s/" PLAN_COPY, export->path) &&
+           plan_file_write(export->plan_object, copy.text, error);
+}
+
+bool export_write(const ExportFormat *format, Export *export, size_t *bytes, Error *error) {
+    Path workshop, path;
+    int length = (int)strlen(export->destination);
+    while (length > 1 && export->destination[length - 1] == '/')
+        length--;
+    if (!path_format(&workshop, error, "%.*s.partial-XXXXXX", length, export->destination))
+        return false;
+    if (!mkdtemp(workshop.text))
+        return error_system(error, export->destination);
+    export->path = path.text;
+    bool has_folders;
+    /* The destination is checked again, as the work may have taken hours. */
+    bool ok =
+        path_format(&path, error, "%s/new", workshop.text) && write_inside(format, export, error) &&
+        measure(path.text, bytes, &has_folders, error) &&
+        check_destination(format, export, error) && move_into_place(export, workshop.text, error);
+    nftw(workshop.text, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    export->path = NULL;
+    return ok;
+}

@@ -1,0 +1,42 @@
+/* What a format is given to write, and what it must provide. */
+#pragma once
+
+#include <jansson.h>
+
+#include "eval/quantizer.h"
+#include "plan/plan.h"
+#include "plan/target.h"
+
+typedef struct {
+    bool force;         /* replace what is at the destination */
+    bool old_packing;   /* compressed-tensors: odd widths as releases before 0.18 read them */
+    size_t shard_bytes; /* of a checkpoint's files, at most */
+} ExportOptions;
+
+enum { DEFAULT_SHARD_BYTES = 2000000000 };
+
+typedef struct {
+    const Plan *plan;
+    const json_t *plan_object; /* as a plan file holds it, with the calibration in use */
+    ExportOptions options;
+    const char *destination; /* where it will appear, for text that has to name it */
+
+    /* These are set only for `write`. */
+    const char *path;      /* the file to create or the empty folder to fill; it is moved after */
+    Quantizer *quantizer;  /* of the plan's schemes; quantizer->plain is the calibration */
+    const json_t *results; /* if the format wants them: a result for each layer in scope */
+    const Progress *progress;
+} Export;
+
+typedef struct {
+    const char *name;
+    bool is_folder, wants_results;
+    const Target *target; /* whose rules the plan must meet */
+    /* Optional: what else the format cannot express, with the layers named. It does no work. */
+    bool (*check)(const Export *export, Error *error);
+    /* What the user should know or do next goes to progress_notice. */
+    bool (*write)(const Export *export, Error *error);
+} ExportFormat;
+
+extern const ExportFormat format_compressed_tensors, format_dequantized, format_llm_compressor,
+    format_gptqmodel, format_llama_cpp;

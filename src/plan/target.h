@@ -1,0 +1,37 @@
+/* What one runtime can load. */
+#pragma once
+
+#include "plan/ladder.h"
+#include "plan/rules.h"
+
+typedef struct {
+    const char *name;
+    /* NULL if it loads the layer under this scheme, else a static sentence that says why not. Asked
+     * only about schemes that the layer can take at all, and never about keep. */
+    const char *(*problem)(const Model *model, size_t layer, const PtqScheme *scheme);
+    /* The choices where the user gives none; empty for a layer that it cannot quantize. */
+    Ladder (*ladder)(const Model *model, size_t layer);
+    bool fuses;         /* q, k and v, and gate and up, must each have one scheme */
+    size_t vector_bits; /* of a value in a norm or bias; 0 for as stored */
+} Target;
+
+extern const Target target_any, target_transformers, target_vllm, target_gptqmodel,
+    target_llama_cpp;
+
+/* By name, in any letter case. */
+const Target *target_find(const char *name, Error *error);
+
+/* scheme_problem, and then the target's own. */
+const char *target_problem(const Target *target, const Model *model, size_t layer,
+                           const PtqScheme *scheme);
+
+/* The same as an error that names the layer. */
+bool target_check(const Target *target, const Model *model, size_t layer, const PtqScheme *scheme,
+                  Error *error);
+
+/* One scheme for each layer. The error names the layers that the target cannot load. */
+bool target_check_all(const Target *target, const Model *model, const PtqScheme *schemes,
+                      Error *error);
+
+/* The first target other than `any` that loads these schemes, or NULL. */
+const Target *target_that_loads(const Model *model, const PtqScheme *schemes);

@@ -1,0 +1,50 @@
+#include "report/formats.h"
+
+#include <strings.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "report/columns.h"
+#include "report/markdown.h"
+
+static bool write_csv(const Export *export, Error *error) {
+    AtomicFile file;
+    if (!atomic_begin(&file, export->path, error))
+        return false;
+    table_write_csv(file.stream, sensitivity_columns, export->results);
+    return atomic_commit(&file, error);
+}
+
+static bool write_markdown(const Export *export, Error *error) {
+    AtomicFile file;
+    if (!atomic_begin(&file, export->path, error))
+        return false;
+    fputs("# Quantization plan for ", file.stream);
+    markdown_write_text(file.stream, json_text_or(export->plan_object, "model", ""));
+    fputs("\n\n", file.stream);
+    markdown_write_fields(file.stream, plan_columns, export->plan_object);
+    markdown_write_table(file.stream, sensitivity_columns, export->results);
+    return atomic_commit(&file, error);
+}
+
+static const ExportFormat format_csv = {
+    .name = "csv", .wants_results = true, .target = &target_any, .write = write_csv};
+static const ExportFormat format_markdown = {
+    .name = "markdown", .wants_results = true, .target = &target_any, .write = write_markdown};
+
+const ExportFormat *const export_formats[] = {
+    &format_csv,
+    &format_markdown,
+    NULL,
+};
+
+const ExportFormat *export_format_find(const char *name, Error *error) {
+    for (const ExportFormat *const *format = export_formats; *format; format++)
+        if (strcasecmp((*format)->name, name) == 0)
+            return *format;
+    error_usage(error,
+                "unknown format \"%s\" (known: compressed-tensors, dequantized, llm-compressor, "
+                "gptqmodel, llama.cpp, csv, markdown)",
+                name);
+    return NULL;
+}

@@ -1,0 +1,9 @@
+/* Every export format: those of export/, and the tables. */
+#pragma once
+
+#include "export/format.h"
+
+/* Ends with NULL. */
+extern const ExportFormat *const export_formats[];
+
+const ExportFormat *export_format_find(const char *name, Error *error);

@@ -1,0 +1,69 @@
+#include "report/markdown.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/text.h"
+
+enum { LINE_ROOM = 16384 };
+
+static void write_escaped(FILE *out, const char *text) {
+    for (const char *at = text; *at; at++) {
+        /* An underscore inside a word, as in layers' names, means nothing. */
+        bool in_word = *at == '_' && at > text && isalnum((unsigned char)at[-1]) &&
+                       isalnum((unsigned char)at[1]);
+        if (!in_word && strchr("\\`*_[]<>|#&~$", *at))
+            fputc('\\', out);
+        fputc(*at, out);
+    }
+}
+
+void markdown_write_text(FILE *out, const char *text) {
+    char printable[LINE_ROOM];
+    write_escaped(out, text_printable(printable, sizeof printable, text));
+}
+
+typedef enum { LINE_TITLES, LINE_RULE, LINE_CELLS } Line;
+
+static void write_line(FILE *out, const Column *columns, const json_t *rows, Line line,
+                       size_t row) {
+    for (const Column *column = columns; column->key; column++) {
+        if (!column_is_shown(column, rows))
+            continue;
+        fputs("| ", out);
+        if (line == LINE_CELLS)
+            write_escaped(out, cell_format(json_array_get(rows, row), column).text);
+        else
+            fputs(line == LINE_TITLES           ? column->title
+                  : column->format == CELL_TEXT ? "---"
+                                                : "--:",
+                  out);
+        fputc(' ', out);
+    }
+    fputs("|\n", out);
+}
+
+void markdown_write_table(FILE *out, const Column *columns, const json_t *rows) {
+    write_line(out, columns, rows, LINE_TITLES, 0);
+    write_line(out, columns, rows, LINE_RULE, 0);
+    for (size_t row = 0; row < json_array_size(rows); row++)
+        write_line(out, columns, rows, LINE_CELLS, row);
+    fputc('\n', out);
+}
+
+void markdown_write_fields(FILE *out, const Column *columns, const json_t *row) {
+    for (const Column *column = columns; column->key; column++) {
+        if (!column->title || !cell_value(row, column))
+            continue;
+        int indent = (int)strspn(column->title, " ");
+        fprintf(out, "%*s- %s: ", indent, "", column->title + indent);
+        write_escaped(out, cell_format(row, column).text);
+        fputc('\n', out);
+    }
+    fputc('\n', out);
+}
+
+void markdown_write_command(FILE *out, const char *command) {
+    char printable[LINE_ROOM];
+    fprintf(out, "```sh\n%s\n```\n\n", text_printable(printable, sizeof printable, command));
+}

@@ -1,0 +1,15 @@
+/* Markdown in which users' text stays text. Each block ends with a blank line. */
+#pragma once
+
+#include "report/table.h"
+
+void markdown_write_text(FILE *out, const char *text);
+
+/* Without the columns that are null throughout. */
+void markdown_write_table(FILE *out, const Column *columns, const json_t *rows);
+
+/* One row as a list. */
+void markdown_write_fields(FILE *out, const Column *columns, const json_t *row);
+
+/* One line of shell. */
+void markdown_write_command(FILE *out, const char *command);
