@@ -212,6 +212,18 @@ The choices are the default ladder (with *keep*, under *--max-kl*) or one of:
 *?* lists these on the screen. Where a letter steps through values, its capital
 steps back. A key passes over schemes that the layer refuses.
 
+*1*, *2* and *3* show the Layer, Model and Plan views. The keys from here to
+*Layers* are the Layer view's.
+
+## Whole model
+
+*K*
+	Measure the scheme's KL on the held-out text, and show or hide the error
+	after each block. *!* marks a measurement far from its prediction.
+
+*A*
+	Put the scheme in the plan, as this layer's override.
+
 ## Scheme
 
 *-* *+*
@@ -297,13 +309,57 @@ Sweeps
 *l*
 	Logarithmic or linear counts in histograms.
 
+## Model view
+
+Opening it sweeps every layer under one scheme, at first the Layer view's. The
+map shows the column that the table is sorted by. A layer file has no map.
+
+*Up* *Down*, *Left* *Right*, *Tab*
+	Move in the table; move along the map; give *Up* and *Down* to the map, or
+	back. *PgUp*, *PgDn*, *Home* and *End* move in the table.
+
+*s* or *<* *>*, *r*
+	Sort by another column; reverse the order.
+
+*/* or *\\*, *Esc*
+	Keep the layers whose names have these words; drop the filter.
+
+*-* *+*, *g*, *m*, *e*, *t*
+	Bits; granularity; method; type a scheme; take the Layer view's.
+
+*K*, *Enter*
+	Measure the layer's KL; open it under this scheme.
+
+## Plan view
+
+Opening it sweeps the default schemes. Until that ends, the plan is four bits
+everywhere but for its overrides.
+
+*Left* *Right* or *h* *l*, *<* *>*, *b*
+	Change the budget by 0.05 bits a weight; by half a bit; type it.
+
+*Up* *Down*, *Enter*
+	Choose a layer; open it under its scheme.
+
+*-* *+*, *e*, *p* or *Del*
+	Override the layer's bits; type its scheme; pin it as it is, or drop its
+	override. The other layers are planned again within the budget.
+
+*K*
+	Measure the plan's KL, perplexity and error after each block.
+
+*S*
+	Save the plan. It asks before replacing a file. A changed plan that is not
+	saved is kept in the history, and on leaving *ptqlens* prints the command
+	that saves it.
+
 ## General
 
 *?* or *F1*
 	Help. The arrows scroll it.
 
 *Ctrl-C*
-	Pause calibration and the page's work until the layer, scheme or page
+	Pause the work in the background until the layer, scheme, page or view
 	changes. With nothing to pause, quit.
 
 *Ctrl-L*, *Ctrl-Z*

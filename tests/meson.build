@@ -34,6 +34,7 @@ python_tests = [
   'cli.test_plan',
   'cli.test_sweep',
   'screen.test_layer_view',
+  'screen.test_model_and_plan',
 ]
 foreach module : python_tests
   test(module, python, args: ['-B', '-m', 'unittest', module], suite: module.split('.')[0],

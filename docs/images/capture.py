@@ -29,6 +29,7 @@ BACKGROUND: Color = (18, 20, 26)
 FOREGROUND: Color = (216, 220, 228)
 BASIC = [0x000000, 0xE06C75, 0x98C379, 0xE5C07B, 0x61AFEF, 0xC678DD, 0x56B6C2, 0xD8DCE4]
 EIGHTHS = "▁▂▃▄▅▆▇█"
+BRAILLE_DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,12 @@ def render(screen: str, width: int, height: int) -> Image.Image:
         # Terminals draw blocks themselves, to fill the cell exactly.
         if character == "▀":
             draw.rectangle((x, y, right, y + CELL_HEIGHT // 2 - 1), fill=pen.color)
+            continue
+        if "\u2800" <= character <= "\u28ff":  # the font has no braille
+            for bit, (across, down) in enumerate(BRAILLE_DOTS):
+                if ord(character) >> bit & 1:
+                    left, top = x + 1 + across * CELL_WIDTH // 2, y + 1 + down * CELL_HEIGHT // 4
+                    draw.ellipse((left, top, left + 3, top + 3), fill=pen.color)
             continue
         eighths = 8 if pen.reverse else EIGHTHS.find(character) + 1
         if eighths:

@@ -38,9 +38,9 @@ static void announce_and_unlock(Worker *worker) {
     pthread_mutex_unlock(&worker->lock);
 }
 
-void worker_stop(Worker *worker) {
+Draft worker_stop(Worker *worker) {
     if (!worker)
-        return;
+        return (Draft){0};
     pthread_mutex_lock(&worker->lock);
     worker->stopping = true;
     announce_and_unlock(worker);
@@ -50,7 +50,10 @@ void worker_stop(Worker *worker) {
     close(worker->descriptor);
     pthread_cond_destroy(&worker->changed);
     pthread_mutex_destroy(&worker->lock);
+    errands_clear(&worker->errands);
+    Draft draft = worker->draft;
     free(worker);
+    return draft;
 }
 
 void worker_submit(Worker *worker, const Request *request) {
@@ -59,6 +62,15 @@ void worker_submit(Worker *worker, const Request *request) {
     worker->visit = request->visit;
     worker->serial++;
     worker->paused = false;
+    announce_and_unlock(worker);
+}
+
+void worker_post(Worker *worker, const Errand *errand) {
+    pthread_mutex_lock(&worker->lock);
+    errands_put(&worker->errands, errand);
+    worker->posted = true;
+    if (errand->kind >= ERRAND_MEASURE)
+        worker->paused = false;
     announce_and_unlock(worker);
 }
 
@@ -107,9 +119,23 @@ uint64_t mailbox_take(Worker *worker, Request *request) {
     return serial;
 }
 
+unsigned mailbox_collect(Worker *worker, Errands *errands) {
+    unsigned kinds = 0;
+    pthread_mutex_lock(&worker->lock);
+    Errand errand;
+    for (ErrandKind kind = 0; kind < ERRAND_KINDS; kind++)
+        if (errands_take(&worker->errands, kind, &errand)) {
+            errands_put(errands, &errand);
+            kinds |= 1U << kind;
+        }
+    worker->posted = false;
+    pthread_mutex_unlock(&worker->lock);
+    return kinds;
+}
+
 void mailbox_wait(Worker *worker, uint64_t serial) {
     pthread_mutex_lock(&worker->lock);
-    while (worker->serial == serial && !worker->stopping)
+    while (worker->serial == serial && !worker->posted && !worker->stopping)
         pthread_cond_wait(&worker->changed, &worker->lock);
     pthread_mutex_unlock(&worker->lock);
 }

@@ -1,10 +1,12 @@
 /* A thread that owns a Study, so that a front end never waits: requests in, events out.
  *
- * The latest request is the foreground, and cancels what is left of the one before. Calibration is
- * the background: the request's layer first, then the others in order. */
+ * The latest request is the foreground, and cancels what is left of the one before. The rest is
+ * the background, in this order: measurements; calibrating and tracing the request's layer, and the
+ * sweep, whichever was asked for last; calibrating the other layers. */
 #pragma once
 
 #include "study/inspect.h"
+#include "study/worker_errand.h"
 
 enum { REQUEST_MAX_SCHEMES = 16, REQUEST_MAX_LOOKS = 64 };
 
@@ -53,6 +55,13 @@ typedef enum {
     EVENT_INPUTS,  /* data, a Profile */
     EVENT_LOOK,    /* look and data */
     EVENT_TRIAL,   /* trial, whose scheme is always set; an incomplete one is sent again */
+    EVENT_TRACED,  /* from now on the layer's trials have a predicted KL */
+    /* These answer errands, and may fail in the same way. */
+    EVENT_SCORE,     /* layer and result, from the sweep */
+    EVENT_SWEPT,     /* the sweep has ended */
+    EVENT_MEASURED,  /* layer, result and data, a Measured */
+    EVENT_EVALUATED, /* data, a Measured */
+    EVENT_SAVED,     /* line, the path */
 } EventKind;
 
 typedef struct {
@@ -66,6 +75,10 @@ typedef struct {
             char line[1024];
             double share; /* done, from 0 to 1; NaN where unknown */
         };
+        struct {
+            size_t layer;
+            Result result;
+        };
         TextSummary text;
         Trial trial;
         Look look;
@@ -73,15 +86,24 @@ typedef struct {
     Error error;
 } Event;
 
+/* What became of the last plan that was sent to be saved or kept. */
+typedef struct {
+    int64_t run; /* where the history has it; 0 if it was saved, or there was none */
+    bool failed;
+    Error error;
+} Draft;
+
 typedef struct Worker Worker;
 
 /* Returns at once; the model opens on the thread. `options` is borrowed until worker_stop. */
 Worker *worker_start(const StudyOptions *options, Error *error);
-/* Cancels all work, waits for the thread and closes the study. */
-void worker_stop(Worker *worker);
+/* Cancels all work but saves and drafts, waits for the thread and closes the study. */
+Draft worker_stop(Worker *worker);
 
 void worker_submit(Worker *worker, const Request *request);
-/* Stops the background and the looks until the next request. */
+/* Replaces any errand of its kind, and takes over what it owns. */
+void worker_post(Worker *worker, const Errand *errand);
+/* Stops the background and the looks until the next request or long errand. */
 void worker_pause(Worker *worker);
 
 /* Readable while events wait. */

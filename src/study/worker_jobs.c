@@ -4,8 +4,12 @@
 #include "base/text.h"
 #include "study/worker_looks.h"
 #include "study/worker_mailbox.h"
+#include "study/worker_runs.h"
 
 #define PROGRESS_INTERVAL 0.08 /* seconds between progress events */
+
+/* What the background can do, beside the errands, whose kinds come first. */
+enum { TASK_PREPARE = ERRAND_KINDS, TASK_TRACE, TASK_REST, TASK_NONE };
 
 typedef struct {
     Worker *worker;
@@ -15,10 +19,15 @@ typedef struct {
 
     Request request;
     uint64_t serial;
-    bool waiting; /* the request is to be answered again once its layer is ready */
+    bool waiting;  /* the request is to be answered again once its layer is ready */
+    bool untraced; /* in this visit, trials may have gone without a predicted KL */
     struct {
-        bool weights, inputs, preparation;
+        bool weights, inputs, preparation, tracing;
     } done; /* in this visit, well or badly */
+
+    Errands errands;  /* without the one that is running */
+    bool sweep_first; /* it was asked for after the request */
+    int task;         /* that the background is on */
 
     bool text_read;
     size_t preparing;  /* the layer that the background is on */
@@ -74,6 +83,12 @@ static bool looks_are_off(void *context) {
     return request_is_stale(jobs) || jobs->worker->paused;
 }
 
+/* In sequence a trial calibrates, which is long enough to be worth pausing. */
+static bool trial_is_off(void *context) {
+    Jobs *jobs = context;
+    return jobs->worker->options->sequential ? looks_are_off(jobs) : request_is_stale(jobs);
+}
+
 static bool report_looking(void *context, const char *stage, double done, double total) {
     send_progress(context, stage, done, total);
     return !looks_are_off(context);
@@ -86,7 +101,7 @@ static bool report_profiling(void *context, const char *stage, double done, doub
 
 static bool report_trying(void *context, const char *stage, double done, double total) {
     send_progress(context, stage, done, total);
-    return !request_is_stale(context);
+    return !trial_is_off(context);
 }
 
 static bool send_profile(Jobs *jobs, EventKind kind) {
@@ -117,12 +132,13 @@ static void send_look(Jobs *jobs, const Look *look) {
 static void answer_request(Jobs *jobs) {
     const Request *request = &jobs->request;
     jobs->waiting = !study_is_ready(jobs->study, request->layer);
+    jobs->untraced |= !study_is_traced(jobs->study, request->layer);
     if (!jobs->done.weights)
         jobs->done.weights = send_profile(jobs, EVENT_WEIGHTS);
     if (!jobs->done.inputs && !jobs->waiting && !visit_is_over(jobs) &&
         model_has_input(study_model(jobs->study), request->layer))
         jobs->done.inputs = send_profile(jobs, EVENT_INPUTS);
-    for (size_t i = 0; i < request->scheme_count && !request_is_stale(jobs); i++)
+    for (size_t i = 0; i < request->scheme_count && !trial_is_off(jobs); i++)
         if (!jobs->waiting || !scheme_needs_calibration(&request->schemes[i]))
             send_trial(jobs, &request->schemes[i]);
     for (size_t i = 0; i < request->look_count && !jobs->waiting && !looks_are_off(jobs); i++)
@@ -134,8 +150,15 @@ static void serve_foreground(Jobs *jobs) {
         if (request_is_stale(jobs)) {
             uint64_t visit = jobs->request.visit;
             jobs->serial = mailbox_take(jobs->worker, &jobs->request);
-            if (jobs->request.visit != visit)
+            jobs->sweep_first = false;
+            if (jobs->request.visit != visit) {
                 jobs->done.weights = jobs->done.inputs = jobs->done.preparation = false;
+                jobs->done.tracing = jobs->untraced = false;
+            }
+        } else if (jobs->untraced && study_is_traced(jobs->study, jobs->request.layer)) {
+            jobs->untraced = false;
+            answer(jobs, &(Event){.kind = EVENT_TRACED}, true);
+            continue;
         } else if (!jobs->waiting || !study_is_ready(jobs->study, jobs->request.layer)) {
             return;
         }
@@ -150,10 +173,44 @@ static bool background_is_off(void *context) {
     return jobs->worker->stopping || jobs->worker->paused;
 }
 
+static void collect_errands(Jobs *jobs) {
+    if (jobs->worker->posted && mailbox_collect(jobs->worker, &jobs->errands) & 1U << ERRAND_SWEEP)
+        jobs->sweep_first = true;
+}
+
+static void keep_plans(Jobs *jobs) {
+    Errand errand;
+    for (ErrandKind kind = ERRAND_SAVE; kind <= ERRAND_DRAFT; kind++)
+        if (errands_take(&jobs->errands, kind, &errand)) {
+            run_keeping(jobs->worker, jobs->study, &errand);
+            errand_clear(&errand);
+        }
+}
+
+static bool wants(const Jobs *jobs, ErrandKind kind) {
+    return jobs->errands.due[kind] || jobs->task == (int)kind;
+}
+
+static int most_urgent_task(const Jobs *jobs) {
+    for (ErrandKind kind = ERRAND_MEASURE; kind < ERRAND_SWEEP; kind++)
+        if (wants(jobs, kind))
+            return (int)kind;
+    if (jobs->sweep_first && wants(jobs, ERRAND_SWEEP))
+        return ERRAND_SWEEP;
+    if (jobs->waiting && !jobs->done.preparation)
+        return TASK_PREPARE;
+    if (jobs->untraced && !jobs->waiting && !jobs->done.tracing)
+        return TASK_TRACE;
+    return wants(jobs, ERRAND_SWEEP) ? ERRAND_SWEEP : TASK_REST;
+}
+
 /* A forward pass reaches later blocks through this one, so it is dropped only for an earlier. */
 static bool should_change_course(const Jobs *jobs) {
-    if (!jobs->waiting || jobs->done.preparation || jobs->preparing == NO_LAYER)
+    if (jobs->task == TASK_NONE)
         return false;
+    int urgent = most_urgent_task(jobs);
+    if (urgent != TASK_PREPARE || jobs->preparing == NO_LAYER)
+        return urgent != jobs->task || (urgent < ERRAND_KINDS && jobs->errands.due[urgent]);
     const Model *model = study_model(jobs->study);
     size_t wanted = jobs->request.layer;
     if (!model_can_run(model))
@@ -164,8 +221,13 @@ static bool should_change_course(const Jobs *jobs) {
 static bool report_background(void *context, const char *stage, double done, double total) {
     Jobs *jobs = context;
     send_progress(jobs, stage, done, total);
-    if (jobs->study)
+    if (jobs->study) {
         serve_foreground(jobs);
+        collect_errands(jobs);
+        /* Before that, this call may come from inside what a draft has to open. */
+        if (!jobs->waiting)
+            keep_plans(jobs);
+    }
     return !background_is_off(jobs) && !should_change_course(jobs);
 }
 
@@ -202,8 +264,27 @@ static void prepare_layer(Jobs *jobs, size_t layer) {
         return;
     if (model_can_run(study_model(jobs->study)))
         jobs->next_layer = NO_LAYER; /* every later block would fail in the same place */
-    event.kind = current ? EVENT_INPUTS : EVENT_ERROR;
-    answer(jobs, &event, false);
+    if (current)                     /* another layer's failure is told when that layer is opened */
+        answer(jobs, &event, false);
+}
+
+static void trace_layer(Jobs *jobs) {
+    uint64_t visit = jobs->request.visit;
+    Event event = {.kind = EVENT_TRACED};
+    bool succeeded = study_trace(jobs->study, jobs->request.layer, &jobs->background, &event.error);
+    if (visit == jobs->request.visit)
+        jobs->done.tracing = succeeded || answer(jobs, &event, false);
+}
+
+static void do_errand(Jobs *jobs, ErrandKind kind) {
+    Errand errand;
+    if (!errands_take(&jobs->errands, kind, &errand))
+        return;
+    if (run_errand(jobs->worker, jobs->study, &errand, &jobs->background, &jobs->looking) ||
+        jobs->errands.due[kind])
+        errand_clear(&errand);
+    else
+        errands_put(&jobs->errands, &errand);
 }
 
 /* Does one piece of background work; false when there is none. */
@@ -211,10 +292,15 @@ static bool advance_background(Jobs *jobs) {
     const Model *model = study_model(jobs->study);
     if (jobs->serial == 0 || background_is_off(jobs))
         return false;
+    int task = jobs->task = most_urgent_task(jobs);
     if (model_can_run(model) && !jobs->text_read)
         read_text(jobs);
-    else if (jobs->waiting && !jobs->done.preparation)
+    else if (task < ERRAND_KINDS)
+        do_errand(jobs, (ErrandKind)task);
+    else if (task == TASK_PREPARE)
         prepare_layer(jobs, jobs->request.layer);
+    else if (task == TASK_TRACE)
+        trace_layer(jobs);
     else if (jobs->next_layer >= model->layer_count)
         return false;
     else if (jobs->next_layer == jobs->request.layer)
@@ -225,9 +311,9 @@ static bool advance_background(Jobs *jobs) {
 }
 
 void worker_run_jobs(Worker *worker) {
-    Jobs jobs = {.worker = worker, .preparing = NO_LAYER};
+    Jobs jobs = {.worker = worker, .preparing = NO_LAYER, .task = TASK_NONE};
     jobs.profiling = (Progress){report_profiling, visit_is_over, send_notice, &jobs};
-    jobs.trying = (Progress){report_trying, request_is_stale, send_notice, &jobs};
+    jobs.trying = (Progress){report_trying, trial_is_off, send_notice, &jobs};
     jobs.looking = (Progress){report_looking, looks_are_off, send_notice, &jobs};
     jobs.background = (Progress){report_background, background_is_off, send_notice, &jobs};
 
@@ -239,11 +325,17 @@ void worker_run_jobs(Worker *worker) {
     if (!jobs.study)
         return;
     while (!worker->stopping) {
+        jobs.task = TASK_NONE;
         serve_foreground(&jobs);
+        collect_errands(&jobs);
+        keep_plans(&jobs);
         if (!advance_background(&jobs)) {
             end_progress(&jobs);
             mailbox_wait(worker, jobs.serial);
         }
     }
+    collect_errands(&jobs);
+    keep_plans(&jobs);
+    errands_clear(&jobs.errands);
     study_close(jobs.study);
 }

@@ -12,11 +12,14 @@ struct Worker {
     const StudyOptions *options;
     pthread_t thread;
     int descriptor;
+    Draft draft; /* the thread's, until it is joined */
 
     pthread_mutex_t lock; /* guards what follows; the atomics may also be read without it */
     pthread_cond_t changed;
     Request request;
     _Atomic uint64_t serial, visit; /* of the latest request */
+    Errands errands;
+    atomic_bool posted; /* since they were last collected */
     atomic_bool paused, stopping;
     Event events[MAILBOX_EVENTS]; /* a ring */
     size_t first_event, event_count;
@@ -26,7 +29,9 @@ struct Worker {
 void mailbox_send(Worker *worker, const Event *event);
 /* Copies the latest request and returns its serial number. */
 uint64_t mailbox_take(Worker *worker, Request *request);
-/* Sleeps until there is a request after `serial`, or the worker stops. */
+/* Moves the posted errands among `errands`. Gives their kinds, as bits. */
+unsigned mailbox_collect(Worker *worker, Errands *errands);
+/* Sleeps until there is a request after `serial` or an errand, or the worker stops. */
 void mailbox_wait(Worker *worker, uint64_t serial);
 
 /* The thread's body. */

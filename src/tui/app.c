@@ -9,13 +9,39 @@
 
 enum { HELP_PAGE = 10 };
 
-void app_init(App *app, const char *source, const TuiOptions *options) {
-    *app = (App){.options = options, .source = source, .view = views[0]};
+void app_init(App *app, const StudyOptions *study, const TuiOptions *options) {
+    *app = (App){.options = options, .study_options = study, .view = views[0]};
 }
 
 void app_finish(App *app) {
     for (const View *const *view = views; *view; view++)
         (*view)->finish(app);
+    scores_free(&app->scores);
+    errands_clear(&app->errands);
+}
+
+uint64_t app_send(App *app, Errand *errand) {
+    errand->ticket = ++app->last_ticket;
+    errands_put(&app->errands, errand);
+    app->paused &= errand->kind < ERRAND_MEASURE;
+    return errand->ticket;
+}
+
+void app_show(App *app, const View *view) {
+    if (view == app->view || !app->model)
+        return;
+    app->view = view;
+    view->enter(app);
+}
+
+bool app_parse_scheme(App *app, const char *text, size_t layer, PtqScheme *scheme) {
+    char reason[256];
+    const char *problem = ptq_scheme_parse(scheme, text, reason, sizeof reason) ? NULL : reason;
+    if (!problem && layer != NO_LAYER)
+        problem = scheme_problem(app->model, layer, scheme);
+    if (problem)
+        app_say(app, TONE_ERROR, "%s", problem);
+    return !problem;
 }
 
 void app_say(App *app, Tone tone, const char *format, ...) {
@@ -51,7 +77,7 @@ static void interrupt(App *app, int step) {
     }
     app->paused = app->demands.pause = true;
     app_say(app, TONE_WARNING,
-            "Paused until the layer, scheme or page changes. Ctrl-C again quits.");
+            "Paused until the layer, scheme, page or view changes. Ctrl-C again quits.");
 }
 
 static void repaint(App *app, int step) {
@@ -95,7 +121,7 @@ static void run_binding(App *app, Key key) {
                 }
     for (int tab = 0; views[tab]; tab++)
         if (key == '1' + tab)
-            app->view = views[tab];
+            app_show(app, views[tab]);
 }
 
 static void press_in_prompt(App *app, Key key) {
@@ -134,13 +160,18 @@ void app_press(App *app, Key key) {
         run_binding(app, key);
 }
 
-void app_receive(App *app, Event *event) {
+bool app_receive(App *app, Event *event) {
     switch (event->kind) {
+    case EVENT_OPEN_FAILED:
+        return false;
     case EVENT_OPENED:
         app->study = event->study;
         app->model = study_model(event->study);
+        if (!scores_init(&app->scores, app->model, &event->error))
+            return false;
         for (const View *const *view = views; *view; view++)
-            (*view)->start(app);
+            if (!(*view)->start(app, &event->error))
+                return false;
         break;
     case EVENT_PROGRESS:
         text_format(app->activity, sizeof app->activity, "%s", event->line);
@@ -158,13 +189,16 @@ void app_receive(App *app, Event *event) {
     default:
         break;
     }
+    scores_receive(app, event);
     for (const View *const *view = views; *view; view++)
-        (*view)->receive(app, event);
+        if ((*view)->receive)
+            (*view)->receive(app, event);
     free(event->data);
+    return true;
 }
 
 bool app_take_request(App *app, Request *request) {
-    if (!app->model || !app->view->take_request(app, request))
+    if (!app->model || !app->view->take_request || !app->view->take_request(app, request))
         return false;
     app->paused = false;
     return true;

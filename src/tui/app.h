@@ -1,8 +1,11 @@
 /* The state of the whole screen. Keys and events change it; drawing only reads it. */
 #pragma once
 
+#include "tui/budget.h"
 #include "tui/layer.h"
+#include "tui/map.h"
 #include "tui/prompt.h"
+#include "tui/scores.h"
 #include "tui/tui.h"
 #include "tui/view.h"
 
@@ -23,13 +26,18 @@ typedef struct {
 
 struct App {
     const TuiOptions *options;
-    const char *source; /* the model as the user named it */
+    const StudyOptions *study_options;
     const Study *study; /* these two are NULL until the model opens */
     const Model *model;
     TextSummary text; /* 0 tokens until known, and in a layer file */
 
     const View *view;
     LayerState layer;
+    MapState map;
+    PlanState plan;
+    Scores scores;
+    Errands errands; /* for the main loop to post */
+    uint64_t last_ticket;
 
     char activity[128]; /* what the worker is doing; empty when idle */
     double activity_share;
@@ -46,13 +54,19 @@ struct App {
 
 extern const ActionGroup general_actions;
 
-void app_init(App *app, const char *source, const TuiOptions *options);
+void app_init(App *app, const StudyOptions *study, const TuiOptions *options);
 void app_finish(App *app);
 
 void app_press(App *app, Key key);
-/* Consumes the event's data. */
-void app_receive(App *app, Event *event);
+/* Consumes the event's data. False, with the event's error set, if the model cannot be shown. */
+bool app_receive(App *app, Event *event);
 bool app_take_request(App *app, Request *request);
+
+/* Takes over what the errand owns, and gives its ticket. */
+uint64_t app_send(App *app, Errand *errand);
+void app_show(App *app, const View *view);
+/* For a layer, or NO_LAYER. Says what is wrong, if anything. */
+bool app_parse_scheme(App *app, const char *text, size_t layer, PtqScheme *scheme);
 
 void app_say(App *app, Tone tone, const char *format, ...) PRINTF_LIKE(3);
 void app_ask(App *app, const Question *question, const char *text);

@@ -31,11 +31,7 @@ Figure figure_sqnr(double relative_error) {
 
 Figure figure_change(double value, double baseline) {
     double ratio = value / baseline;
-    if (ratio >= 10)
-        return figure("×", ratio < 100, ratio, "");
-    double percent = fabs(ratio - 1) * 100;
-    return figure(ratio < 1 ? "−" : "+", percent < 9.95 || (ratio < 0.01 && ratio > 0), percent,
-                  "%");
+    return figure("×", (ratio < 99.95) + (ratio < 9.995) + (ratio < 0.0995), ratio, "");
 }
 
 Figure figure_percent(double share) {

@@ -9,7 +9,7 @@ typedef struct {
 Figure figure_value(double value);
 /* A relative squared error as "27.9 dB", or "exact". */
 Figure figure_sqnr(double relative_error);
-/* "-38%", "+71%", or "×12.0" from ten times up. */
+/* As a multiple: "×0.62", "×1.71", "×12.0". */
 Figure figure_change(double value, double baseline);
 /* A share of 1 as "92%", "0.3%" or "0.04%". */
 Figure figure_percent(double share);

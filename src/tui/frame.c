@@ -22,7 +22,7 @@ static void draw_activity(const App *app, Rect *line) {
 }
 
 static void draw_header(const App *app, Rect line) {
-    const char *name = app->model ? app->model->name : app->source;
+    const char *name = app->model ? app->model->name : app->study_options->model;
     int name_room = int_max(line.width / 3, NAME_MIN_WIDTH);
     if (paint_width(name) > name_room && path_name(name)[0])
         name = path_name(name);
@@ -81,20 +81,21 @@ static void draw_prompt(const App *app, Rect line) {
     paint_left(&line, STYLE_PLAIN, "%s", prompt->text + prompt->cursor);
 }
 
-/* Returns the lines that the message needs. */
+/* The latest message or else the view's standing problem. Returns the lines needed; 0 for none. */
 static int draw_message(const App *app, Rect rect) {
     static const Style styles[] = {STYLE_PLAIN, STYLE_WARNING, STYLE_BAD};
-    if (app->tone != TONE_PLAIN)
-        paint_left(&rect, styles[app->tone], "! ");
-    return paint_paragraph(rect, ALIGN_LEFT, styles[app->tone], app->message);
+    const char *text = app->message[0] || !app->model ? app->message : app->view->problem(app);
+    Tone tone = app->message[0] ? app->tone : TONE_ERROR;
+    if (text[0] && tone != TONE_PLAIN)
+        paint_left(&rect, styles[tone], "! ");
+    return paint_paragraph(rect, ALIGN_LEFT, styles[tone], text);
 }
 
 int frame_draw(const App *app) {
     Rect screen = paint_begin();
     int margin = screen.width >= 40;
-    int status_lines = screen.height >= 10;
-    if (app->message[0])
-        status_lines = draw_message(app, (Rect){.width = screen.width - 2 * margin});
+    int status_lines =
+        int_max(screen.height >= 10, draw_message(app, (Rect){.width = screen.width - 2 * margin}));
     FrameLayout layout =
         frame_layout(screen.width, screen.height, int_min(status_lines, MESSAGE_MAX_LINES));
 
@@ -104,9 +105,7 @@ int frame_draw(const App *app) {
     else
         draw_opening(app, layout.body);
     Rect status = rect_inset(layout.status, margin, 0);
-    if (app->message[0])
-        draw_message(app, status);
-    else
+    if (draw_message(app, status) == 0)
         draw_text_note(&app->text, status);
     if (app->question) {
         Rect last = (Rect){0, screen.height - 1, screen.width, 1};

@@ -29,16 +29,16 @@ static double warmth(double value, double low, double high) {
     return value > low ? log(value / low) / log(high / low) : 0;
 }
 
-static void draw_key(Rect edge, double low, double high) {
-    Figure from = figure_value(low), to = figure_value(high);
-    int width = int_min(KEY_WIDTH, edge.width - paint_width(from.text) - paint_width(to.text) - 4);
+void heat_draw_key(Rect frame, const char *from, const char *to) {
+    Rect edge = rect_inset(rect_cut_bottom(&frame, 1), 1, 0);
+    int width = int_min(KEY_WIDTH, edge.width - paint_width(from) - paint_width(to) - 4);
     if (width < 2)
         return;
-    paint_right(&edge, STYLE_FAINT, " %s ", to.text);
+    paint_right(&edge, STYLE_FAINT, " %s ", to);
     Rect key = rect_cut_right(&edge, width);
     for (int x = 0; x < width; x++)
         paint_heat(key.x + x, key.y, x / (width - 1.0), x / (width - 1.0));
-    paint_right(&edge, STYLE_FAINT, " %s ", from.text);
+    paint_right(&edge, STYLE_FAINT, " %s ", from);
 }
 
 Rect heat_draw(Rect rect, const char *title, const HeatMap *map) {
@@ -58,6 +58,6 @@ Rect heat_draw(Rect rect, const char *title, const HeatMap *map) {
             paint_heat(plot.x + x, plot.y + y,
                        warmth(sample(map, plot, (size_t)x, 2 * (size_t)y), low, high),
                        warmth(sample(map, plot, (size_t)x, 2 * (size_t)y + 1), low, high));
-    draw_key(rect_inset(rect_cut_bottom(&rect, 1), 1, 0), low, high);
+    heat_draw_key(rect, figure_value(low).text, figure_value(high).text);
     return plot;
 }

@@ -130,11 +130,7 @@ static int find_split(const HelpLine *lines, int count) {
 }
 
 int help_draw(const App *app, Rect screen) {
-    static const char legend[] =
-        "SQNR compares the layer's output with the original's; 6 dB is about one bit. \"Against "
-        "pinned\" is the change in error from the latest pin. ┊ marks the mean ends of the grids: "
-        "beyond them some weights are clipped (amber), and beyond the widest grid all are (red). "
-        "Ticks under a histogram are the levels of the grid that holds its largest value.";
+    const char *legend = app->view->legend;
     HelpLine lines[MAX_HELP_LINES];
     int count = collect_lines(app, lines), split = find_split(lines, count);
     HelpColumn left = measure(lines, split), right = {0};

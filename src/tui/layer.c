@@ -1,7 +1,9 @@
 #include "tui/layer.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "tui/app.h"
 #include "tui/scheme_steps.h"
 
@@ -55,6 +57,18 @@ bool layer_matches_search(const Layer *layer, const char *search) {
         search += length;
     }
     return true;
+}
+
+bool layers_are_alike(const Layer *a, const Layer *b) {
+    return a->role == ROLE_BLOCK && b->role == ROLE_BLOCK &&
+           strcmp(a->name + a->projection, b->name + b->projection) == 0;
+}
+
+void layer_short_name(const Layer *layer, char *out, size_t capacity) {
+    if (layer->role == ROLE_BLOCK)
+        text_format(out, capacity, "%2zu %s", layer->stage, layer->name + layer->projection);
+    else
+        text_format(out, capacity, "%s", layer->name);
 }
 
 static SchemeRow *find_row(SchemeRow *rows, size_t count, const PtqScheme *scheme) {
@@ -135,7 +149,8 @@ static void forget_layer(App *app) {
     state->outlier = 0;
     state->context_open = false;
     state->row_count = 0;
-    state->has_grid = false;
+    state->has_grid = state->traced = false;
+    state->problem[0] = '\0';
 }
 
 void layer_go_to(App *app, size_t index) {
@@ -146,6 +161,12 @@ void layer_go_to(App *app, size_t index) {
     state->index = index;
     state->visit++;
     layer_update_rows(app);
+}
+
+void layer_open(App *app, size_t index, PtqScheme scheme) {
+    layer_go_to(app, index);
+    layer_set_scheme(app, scheme);
+    app_show(app, &layer_view);
 }
 
 static size_t first_layer(App *app) {
@@ -163,11 +184,21 @@ static size_t first_layer(App *app) {
     return 0;
 }
 
-static void start(App *app) {
+static bool start(App *app, Error *error) {
+    (void)error;
     app->layer.scheme = app->layer.trail[0] = app->options->scheme;
     app->layer.trail_count = 1;
     app->layer.threshold = DEFAULT_OUTLIER_THRESHOLD;
     layer_go_to(app, first_layer(app));
+    return true;
+}
+
+static void enter(App *app) {
+    app->layer.request_due = true;
+}
+
+static const char *problem(const App *app) {
+    return app->layer.problem;
 }
 
 static void receive_trial(LayerState *state, const Event *event) {
@@ -191,10 +222,21 @@ static void receive(App *app, Event *event) {
         answer_take(&state->inputs, event);
     else if (event->kind == EVENT_TRIAL)
         receive_trial(state, event);
-    else
+    else if (event->kind != EVENT_TRACED)
         return;
-    if (event->failed)
+    if (event->kind == EVENT_TRACED && !event->failed)
+        state->traced = state->request_due = true;
+    /* The first failure is the cause of those that follow. */
+    if (!event->failed || state->problem[0])
+        return;
+    if (event->kind != EVENT_TRIAL)
+        text_format(state->problem, sizeof state->problem, "%s", event->error.message);
+    else if (app->view == &layer_view)
         app_say(app, TONE_ERROR, "%s", event->error.message);
+}
+
+static bool is_final(const LayerState *state, const SchemeRow *row) {
+    return row->status == ROW_DONE && !(state->traced && isnan(row->trial.result.predicted_kl));
 }
 
 static bool take_request(App *app, Request *request) {
@@ -204,25 +246,36 @@ static bool take_request(App *app, Request *request) {
     state->request_due = false;
     *request = (Request){.visit = state->visit, .layer = state->index};
     for (size_t i = 0; i < state->row_count; i++)
-        if (state->rows[i].status != ROW_DONE)
+        if (!is_final(state, &state->rows[i]))
             request->schemes[request->scheme_count++] = state->rows[i].scheme;
     request->current = state->rows[0].trial;
     request->current.scheme = state->rows[0].scheme;
-    request->current.complete = state->rows[0].status == ROW_DONE;
+    request->current.complete = is_final(state, &state->rows[0]);
     size_t wanted = layer_wanted_looks(app, request->looks);
     for (size_t i = 0; i < wanted; i++)
-        if (!answers_keep(&state->answers, &request->looks[i]))
+        /* A trial that is made again is recorded without its remedy. */
+        if (!answers_keep(&state->answers, &request->looks[i]) ||
+            (request->looks[i].kind == LOOK_DIAGNOSIS && !request->current.complete))
             request->looks[request->look_count++] = request->looks[i];
     return true;
 }
 
 const View layer_view = {
     .title = "Layer",
-    .groups = (const ActionGroup *const[]){&layer_scheme_actions, &layer_activation_actions,
-                                           &layer_page_actions, &layer_value_actions,
-                                           &layer_sweep_actions, &layer_move_actions, NULL},
+    .legend =
+        "SQNR compares the layer's output with the original's; 6 dB is about one bit. \"Against "
+        "pinned\" is the predicted KL, or else the error, as a multiple of the latest pin's. ┊ "
+        "marks the mean ends of the grids: "
+        "beyond them some weights are clipped (amber), and beyond the widest grid all are (red). "
+        "Ticks under a histogram are the levels of the grid that holds its largest value.",
+    .groups = (const ActionGroup *const[]){&layer_model_actions, &layer_scheme_actions,
+                                           &layer_activation_actions, &layer_page_actions,
+                                           &layer_value_actions, &layer_sweep_actions,
+                                           &layer_move_actions, NULL},
     .start = start,
     .finish = forget_layer,
+    .enter = enter,
+    .problem = problem,
     .receive = receive,
     .take_request = take_request,
     .draw = layer_draw,

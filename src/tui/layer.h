@@ -43,6 +43,9 @@ typedef struct {
     Trial grid;      /* whose bounds are drawn; it outlasts a key press, against flicker */
     bool has_grid;
     bool request_due;
+    bool traced;        /* during this visit, so earlier trials lack a predicted KL */
+    bool chain_open;    /* the chain effect, where the current scheme has been measured */
+    char problem[1024]; /* why the weights, the input or the gradients are missing */
 
     char search[256];
     size_t search_origin;
@@ -51,8 +54,11 @@ typedef struct {
 extern const View layer_view;
 extern const ActionGroup layer_scheme_actions, layer_activation_actions, layer_move_actions;
 extern const ActionGroup layer_page_actions, layer_value_actions, layer_sweep_actions;
+extern const ActionGroup layer_model_actions;
 
 void layer_go_to(App *app, size_t index);
+/* From another view. */
+void layer_open(App *app, size_t index, PtqScheme scheme);
 /* A change that can be undone. */
 void layer_set_scheme(App *app, PtqScheme scheme);
 /* Brings the rows in line after a change to the scheme or the pins. */
@@ -61,6 +67,10 @@ void layer_update_rows(App *app);
 /* The scheme itself, or if this layer refuses it, the same without the words refused. */
 PtqScheme layer_fit_scheme(const App *app, PtqScheme scheme);
 bool layer_matches_search(const Layer *layer, const char *search);
+/* The same projection, in any two blocks. */
+bool layers_are_alike(const Layer *a, const Layer *b);
+/* " 3 mlp.down_proj", or the whole name outside the blocks. */
+void layer_short_name(const Layer *layer, char *out, size_t capacity);
 
 /* layer_looks.c: what the pages need from the worker. An answer is never NULL, but its data is
  * until it arrives. */

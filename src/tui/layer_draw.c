@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "tui/box.h"
+#include "tui/chain.h"
 #include "tui/layer_panes.h"
 #include "tui/paint.h"
 
@@ -25,8 +26,11 @@ static void draw_title(const App *app, Rect line) {
     draw_name(&line, STYLE_STRONG, layer->name);
     if (paint_width(shape) <= line.width)
         paint_left(&line, STYLE_FAINT, "%s", shape);
+    size_t count, rank = scores_rank(app, app->layer.index, &app->layer.scheme, &count);
+    if (rank)
+        text_format(place, sizeof place, "  rank %zu of %zu by KL", rank, count);
     if (paint_width(place) <= line.width)
-        paint_right(&line, STYLE_FAINT, "%s", place);
+        paint_right(&line, rank ? STYLE_PLAIN : STYLE_FAINT, "%s", place);
 }
 
 static void draw_list(const App *app, Rect rect) {
@@ -59,7 +63,7 @@ bool pane_explain_absence(const App *app, const Answer *answer, Rect inside) {
         return false;
     bool calibrating = answer != &app->layer.weights && !app->layer.inputs.data &&
                        model_has_input(app->model, app->layer.index);
-    if (answer->failed || (calibrating && app->layer.inputs.failed))
+    if (answer->failed || (answer != &app->layer.weights && app->layer.inputs.failed))
         box_placeholder(inside, STYLE_BAD,
                         answer->problem[0] ? answer->problem : "could not be read");
     else if (app->paused)
@@ -114,6 +118,18 @@ static void draw_tabs(Page shown, Rect line) {
     }
 }
 
+/* In place of the last pane. */
+static void draw_chain(const App *app, const Rect *places) {
+    const LayerState *state = &app->layer;
+    const Score *score = scores_find(app, state->index, &state->rows[0].scheme);
+    const Measured *measured = score ? score->measured : NULL;
+    int last = LAYER_PANES - 1;
+    while (last > 0 && rect_is_empty(places[last]))
+        last--;
+    if (measured || scores_is_measuring(app, state->index, &state->rows[0].scheme))
+        chain_draw(places[last], measured);
+}
+
 static void draw_page(const App *app, const Rect *places) {
     const LayerState *state = &app->layer;
     const Layer *layer = &app->model->layers[state->index];
@@ -129,6 +145,8 @@ static void draw_page(const App *app, const Rect *places) {
         if (page.panes[i] && !rect_is_empty(rect))
             page.panes[i](app, rect);
     }
+    if (state->chain_open)
+        draw_chain(app, places);
     if (state->context_open && !rect_is_empty(places[0])) {
         Rect upper = places[0];
         upper.width += places[1].y == upper.y ? places[1].width : 0;

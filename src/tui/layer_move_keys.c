@@ -1,6 +1,4 @@
 /* The Layer view's keys for choosing a layer and how it is shown. */
-#include <string.h>
-
 #include "base/memory.h"
 #include "base/text.h"
 #include "tui/app.h"
@@ -23,8 +21,7 @@ static void move_by_block(App *app, int step) {
         return;
     }
     for (size_t i = app->layer.index + step; i < app->model->layer_count; i += step)
-        if (layers[i].role == ROLE_BLOCK &&
-            strcmp(layers[i].name + layers[i].projection, from->name + from->projection) == 0) {
+        if (layers_are_alike(&layers[i], from)) {
             layer_go_to(app, i);
             return;
         }
@@ -46,7 +43,8 @@ static bool go_to_match(App *app, const char *search, size_t start, int step) {
 
 static void search_changed(App *app, const char *text) {
     text_format(app->layer.search, sizeof app->layer.search, "%s", text);
-    go_to_match(app, text, app->layer.search_origin, 1);
+    if (!go_to_match(app, text, app->layer.search_origin, 1))
+        layer_go_to(app, app->layer.search_origin);
 }
 
 static bool search_accepted(App *app, const char *text) {

@@ -59,6 +59,20 @@ static void add_fold(Notes *notes, const char *fold, Style style) {
     add_note(notes, "", style, style, text);
 }
 
+static void add_measurement(Notes *notes, const App *app) {
+    const Score *score = scores_find(app, app->layer.index, &app->layer.rows[0].scheme);
+    if (!score || isnan(score->result.measured_kl))
+        return;
+    bool far = result_is_mispredicted(&score->result);
+    char text[160];
+    text_format(text, sizeof text, "measured KL %s, %s the predicted %s%s",
+                figure_value(score->result.measured_kl).text,
+                figure_change(score->result.measured_kl, score->result.predicted_kl).text,
+                figure_value(score->result.predicted_kl).text,
+                far ? ": trust the measurement" : "");
+    add_note(notes, far ? "!" : "", STYLE_WARNING, far ? STYLE_WARNING : STYLE_STRONG, text);
+}
+
 int notes_draw(const App *app, Rect rect) {
     const LayerState *state = &app->layer;
     const SchemeRow *row = &state->rows[0];
@@ -67,6 +81,8 @@ int notes_draw(const App *app, Rect rect) {
     const char *folded = results_folded_words(app, rect.width, text);
     if (folded)
         add_note(&notes, "…", STYLE_ACCENT, STYLE_ACCENT, folded);
+
+    add_measurement(&notes, app);
 
     /* The last scheme's figures stay, faintly, until the new ones come. */
     Result result = state->has_grid ? state->grid.result : result_empty();

@@ -86,14 +86,17 @@ void pane_outliers(const App *app, Rect rect) {
     const LayerState *state = &app->layer;
     const Profile *inputs = layer_activations(app)->data;
     Rect inside = box_draw(rect, "Outliers", inputs ? "x[token,channel]" : NULL);
-    if (pane_explain_absence(app, &state->weights, inside) || rect_is_empty(inside))
+    bool has_weights = state->weights.data != NULL;
+    if ((!inputs && pane_explain_absence(app, &state->weights, inside)) || rect_is_empty(inside))
         return;
     Entry entries[PROFILE_OUTLIERS];
     bool gap = inputs && inside.height >= 8;
     size_t lines = size_min((size_t)inside.height - gap, PROFILE_OUTLIERS), channels = 0;
     if (inputs)
-        channels = list_channels(app, inside.width >= ROOMY_WIDTH, entries, (lines + 1) / 2);
-    size_t weights = list_weights(&state->weights, entries + channels, lines - channels);
+        channels = list_channels(app, inside.width >= ROOMY_WIDTH, entries,
+                                 has_weights ? (lines + 1) / 2 : lines);
+    size_t weights =
+        has_weights ? list_weights(&state->weights, entries + channels, lines - channels) : 0;
     int place_width = 0;
     for (size_t i = 0; i < channels + weights; i++)
         place_width = int_max(place_width, paint_width(entries[i].place));

@@ -6,7 +6,7 @@
 static void turn_page(App *app, int step) {
     LayerState *state = &app->layer;
     state->page = (Page)(((int)state->page + PAGE_COUNT + step) % PAGE_COUNT);
-    state->context_open = false;
+    state->context_open = state->chain_open = false;
     state->request_due = true;
 }
 

@@ -8,7 +8,18 @@
 #include "tui/layer_panes.h"
 #include "tui/table.h"
 
-enum { SCHEME, BITS, SIZE, WEIGHT_SQNR, SQNR, PREDICTED_KL, AGAINST_PINNED, TIME, COLUMN_COUNT };
+enum {
+    SCHEME,
+    BITS,
+    SIZE,
+    WEIGHT_SQNR,
+    SQNR,
+    PREDICTED_KL,
+    MEASURED_KL,
+    AGAINST_PINNED,
+    TIME,
+    COLUMN_COUNT
+};
 
 static bool has_figures(const SchemeRow *row) {
     return row->status == ROW_PARTIAL || row->status == ROW_DONE;
@@ -35,7 +46,18 @@ static void fill_comparison(const LayerState *state, size_t index, Cell *cell) {
         }
 }
 
-static void fill_figure(const LayerState *state, size_t index, size_t column, Cell *cell) {
+static void fill_measurement(const App *app, const SchemeRow *row, Cell *cell) {
+    const Score *score = scores_find(app, app->layer.index, &row->scheme);
+    if (!score || isnan(score->result.measured_kl))
+        return;
+    bool far = result_is_mispredicted(&score->result);
+    text_format(cell->text, sizeof cell->text, "%s%s", far ? "! " : "",
+                figure_value(score->result.measured_kl).text);
+    cell->style = far ? STYLE_WARNING : cell->style;
+}
+
+static void fill_figure(const App *app, size_t index, size_t column, Cell *cell) {
+    const LayerState *state = &app->layer;
     const SchemeRow *row = &state->rows[index];
     const Result *result = &row->trial.result;
     switch (column) {
@@ -49,11 +71,17 @@ static void fill_figure(const LayerState *state, size_t index, size_t column, Ce
         set_figure(cell, figure_sqnr(result->weight_error));
         break;
     case SQNR:
-        set_figure(cell,
-                   row->status == ROW_DONE ? figure_sqnr(result->output_error) : (Figure){"…"});
+        set_figure(cell, row->status == ROW_DONE || state->inputs.failed
+                             ? figure_sqnr(result->output_error)
+                             : (Figure){"…"});
         break;
     case PREDICTED_KL:
-        set_figure(cell, figure_value(result->predicted_kl));
+        set_figure(cell, isnan(result->predicted_kl) && !state->problem[0]
+                             ? (Figure){"…"}
+                             : figure_value(result->predicted_kl));
+        break;
+    case MEASURED_KL:
+        fill_measurement(app, row, cell);
         break;
     case AGAINST_PINNED:
         fill_comparison(state, index, cell);
@@ -104,10 +132,10 @@ static void fill_cell(const void *context, size_t index, size_t column, Cell *ce
         write_scheme(context, &row->scheme, cell->text);
         cell->style = index == 0 ? STYLE_ACCENT : row->pinned ? STYLE_PIN : STYLE_PLAIN;
     } else if (has_figures(row)) {
-        fill_figure(&app->layer, index, column, cell);
+        fill_figure(app, index, column, cell);
     } else if (column == main_column(app)) {
         bool failed = row->status == ROW_FAILED ||
-                      (app->layer.inputs.failed && ptq_scheme_needs_hessian(&row->scheme));
+                      (app->layer.inputs.failed && scheme_needs_calibration(&row->scheme));
         *cell = failed ? (Cell){"failed", STYLE_BAD} : (Cell){"…", STYLE_FAINT};
     }
 }
@@ -131,7 +159,8 @@ void pane_results(const App *app, Rect rect) {
         [SIZE] = {"size", 8, ALIGN_RIGHT, 1},
         [WEIGHT_SQNR] = {"weight SQNR", 11, ALIGN_RIGHT, 2},
         [SQNR] = {"SQNR", 8, ALIGN_RIGHT, 0},
-        [PREDICTED_KL] = {"predicted KL", 12, ALIGN_RIGHT, 0},
+        [PREDICTED_KL] = {"predicted KL", 12, ALIGN_RIGHT, model_can_run(app->model) ? 5 : 0},
+        [MEASURED_KL] = {"measured KL", 11, ALIGN_RIGHT, 0},
         [AGAINST_PINNED] = {"against pinned", 14, ALIGN_RIGHT, state->pin_count ? 4 : 0},
         [TIME] = {"time", 8, ALIGN_RIGHT, 3},
     };
@@ -146,6 +175,9 @@ void pane_results(const App *app, Rect rect) {
             int_max(columns[SCHEME].width, paint_width(write_scheme(&listing, &row->scheme, text)));
         if (has_figures(row) && isfinite(row->trial.result.predicted_kl))
             columns[PREDICTED_KL].priority = 5;
+        const Score *score = scores_find(app, state->index, &row->scheme);
+        if (score && isfinite(score->result.measured_kl))
+            columns[MEASURED_KL].priority = 4;
     }
     draw_marks(state, rect_cut_left(&rect, 2));
     table_draw(&(Table){columns, COLUMN_COUNT, state->row_count, fill_cell, &listing}, rect);

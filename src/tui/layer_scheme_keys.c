@@ -129,14 +129,8 @@ static void undo_or_redo(App *app, int step) {
 
 static bool accept_scheme(App *app, const char *text) {
     PtqScheme scheme;
-    char reason[256];
-    const char *problem = ptq_scheme_parse(&scheme, text, reason, sizeof reason)
-                              ? scheme_problem(app->model, app->layer.index, &scheme)
-                              : reason;
-    if (problem) {
-        app_say(app, TONE_ERROR, "%s", problem);
+    if (!app_parse_scheme(app, text, app->layer.index, &scheme))
         return false;
-    }
     layer_set_scheme(app, scheme);
     return true;
 }
@@ -203,3 +197,29 @@ static const Action activation_actions[] = {
 };
 const ActionGroup layer_activation_actions = {"Activations", activation_actions,
                                               COUNT_OF(activation_actions), NULL};
+
+static void measure(App *app, int step) {
+    (void)step;
+    LayerState *state = &app->layer;
+    const Score *score = scores_find(app, state->index, &state->rows[0].scheme);
+    bool known = score && score->measured;
+    state->chain_open = !known || !state->chain_open;
+    if (!known)
+        scores_measure(app, state->index, &state->rows[0].scheme);
+}
+
+static void send_to_plan(App *app, int step) {
+    (void)step;
+    char text[PTQ_SCHEME_TEXT];
+    const PtqScheme *scheme = &app->layer.rows[0].scheme;
+    app_say(app, TONE_PLAIN, "The plan now gives this layer %s; press 3 to see it.",
+            ptq_scheme_format(scheme, text));
+    plan_override(app, app->layer.index, scheme);
+}
+
+static const Action model_actions[] = {
+    {{'K'}, {0}, measure, "measure KL and its chain", HINT_EXTRA, "K", "measure"},
+    {{'A'}, {0}, send_to_plan, "put the scheme in the plan", HINT_EXTRA, "A", "to plan"},
+};
+const ActionGroup layer_model_actions = {"Whole model", model_actions, COUNT_OF(model_actions),
+                                         NULL};

@@ -75,7 +75,8 @@ static void draw_cell(const App *app, Rect cell, int row, int column) {
     const Trial *trial = probe->data;
     bool selected = row == layer_grid_row(app) && column == layer_grid_column(app);
     char text[32] = "…";
-    if (probe->failed || scheme_problem(app->model, app->layer.index, &scheme))
+    if (probe->failed || app->layer.inputs.failed ||
+        scheme_problem(app->model, app->layer.index, &scheme))
         text_format(text, sizeof text, "-");
     else if (trial)
         text_format(text, sizeof text, "%.1f", result_sqnr(error_of(probe)));

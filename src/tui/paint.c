@@ -37,13 +37,20 @@ static const struct {
     {114, COLOR_GREEN, 0, 0, 0},
 };
 
-static const wchar_t symbols[] = L"─│╭╮╰╯┊▁▂▃▄▅▆▇█━▸…×·−↑↓←→╵░▒▓";
-static const char stand_ins[] = "-|++++:__..:###=>~x--^v<>'.+*";
+static const wchar_t symbols[] = L"─│╭╮╰╯┊▁▂▃▄▅▆▇█━▸…×·−↑↓←→╵░▒▓◆●";
+static const char stand_ins[] = "-|++++:__..:###=>~x--^v<>'.+*o@";
 _Static_assert(sizeof symbols / sizeof *symbols == sizeof stand_ins, "one stand-in a symbol");
 
 /* From dark violet through red to pale yellow, rising in lightness. */
 static const short heat_colors[] = {17, 54, 90, 126, 162, 167, 203, 209, 215, 221, 229};
-enum { HEAT_LEVELS = sizeof heat_colors / sizeof *heat_colors, FIRST_HEAT_PAIR = STYLE_COUNT + 1 };
+enum {
+    HEAT_LEVELS = sizeof heat_colors / sizeof *heat_colors,
+    FIRST_HEAT_PAIR = STYLE_COUNT + 1,
+    FIRST_LABEL_PAIR = FIRST_HEAT_PAIR + HEAT_LEVELS * HEAT_LEVELS,
+    FIRST_LIGHT_LEVEL = 6,
+    BLACK = 16,
+    WHITE = 231
+};
 
 static struct {
     bool ascii, half_blocks;
@@ -67,6 +74,9 @@ void paint_init(bool ascii, bool color) {
     for (int i = 0; painter.half_blocks && i < HEAT_LEVELS * HEAT_LEVELS; i++)
         init_pair((short)(FIRST_HEAT_PAIR + i), heat_colors[i / HEAT_LEVELS],
                   heat_colors[i % HEAT_LEVELS]);
+    for (int i = 0; painter.half_blocks && i < HEAT_LEVELS; i++)
+        init_pair((short)(FIRST_LABEL_PAIR + i), i < FIRST_LIGHT_LEVEL ? WHITE : BLACK,
+                  heat_colors[i]);
 }
 
 Rect paint_begin(void) {
@@ -132,17 +142,21 @@ static int put(int x, int y, int room, const char *printable) {
     return used;
 }
 
-void paint_text(Rect rect, Align align, Style style, const char *text) {
+static void put_text(Rect rect, Align align, attr_t attributes, const char *text) {
     if (rect_is_empty(rect))
         return;
     char safe[LINE_BYTES];
     text_printable(safe, sizeof safe, text);
-    attrset(painter.attributes[style]);
+    attrset(attributes);
     int spare = rect.width - paint_width(safe);
     if (spare < 0)
         put(rect.x + put(rect.x, rect.y, rect.width - 1, safe), rect.y, 1, "…");
     else
         put(rect.x + spare * (int)align / ALIGN_RIGHT, rect.y, rect.width, safe);
+}
+
+void paint_text(Rect rect, Align align, Style style, const char *text) {
+    put_text(rect, align, painter.attributes[style], text);
 }
 
 static void paint_end_of(Rect *line, Rect (*cut)(Rect *, int), Style style, const char *format,
@@ -187,6 +201,18 @@ void paint_heat(int x, int y, double upper, double lower) {
         attrset(painter.attributes[STYLE_PLAIN]);
         put(x, y, 1, shades[level_of(upper > lower ? upper : lower, COUNT_OF(shades))]);
     }
+}
+
+void paint_heat_text(Rect cell, double share, const char *text) {
+    attr_t attributes = painter.half_blocks
+                            ? COLOR_PAIR(FIRST_LABEL_PAIR + level_of(share, HEAT_LEVELS))
+                            : painter.attributes[STYLE_PLAIN];
+    for (int x = cell.x; x < cell.x + cell.width; x++)
+        put_text((Rect){x, cell.y, 1, 1}, ALIGN_LEFT, attributes, " ");
+    Rect mark = rect_cut_left(&cell, 1);
+    put_text(cell, ALIGN_CENTER, attributes, text);
+    if (!painter.half_blocks && !rect_is_empty(mark))
+        paint_heat(mark.x + int_max(0, (cell.width - paint_width(text)) / 2), mark.y, share, share);
 }
 
 /* The bytes of printable text that go on one line: whole words if possible, and never none. */

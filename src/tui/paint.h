@@ -53,5 +53,8 @@ void paint_fill(Rect rect, Style style, const char *symbol);
  */
 void paint_heat(int x, int y, double upper, double lower);
 
+/* A cell of a heat map with a figure in it. Without 256 colours a shade stands beside that. */
+void paint_heat_text(Rect cell, double share, const char *text);
+
 /* Breaks text between words, and returns the lines that all of it needs. */
 int paint_paragraph(Rect rect, Align align, Style style, const char *text);

@@ -1,5 +1,7 @@
 #include "tui/table.h"
 
+#include <stdint.h>
+
 enum { GAP = 2 };
 
 void table_fit(const Table *table, int room, int *widths) {
@@ -25,7 +27,7 @@ void table_fit(const Table *table, int room, int *widths) {
     widths[0] += room - needed;
 }
 
-void table_draw(const Table *table, Rect rect) {
+static void draw_rows(const Table *table, Rect rect, size_t first, size_t selected) {
     int widths[TABLE_MAX_COLUMNS] = {0};
     table_fit(table, rect.width, widths);
     for (size_t i = 0; i < table->column_count; i++) {
@@ -36,10 +38,27 @@ void table_draw(const Table *table, Rect rect) {
         rect_cut_left(&rect, GAP);
         paint_text(rect_cut_top(&strip, strip.height > 1), column->align, STYLE_FAINT,
                    column->title);
-        for (size_t row = 0; row < table->row_count && strip.height > 0; row++) {
+        for (size_t row = first; row < table->row_count && strip.height > 0; row++) {
             Cell cell = {.style = STYLE_PLAIN};
             table->fill(table->context, row, i, &cell);
-            paint_text(rect_cut_top(&strip, 1), column->align, cell.style, cell.text);
+            paint_text(rect_cut_top(&strip, 1), column->align,
+                       row == selected ? STYLE_SELECTED : cell.style, cell.text);
         }
     }
+}
+
+void table_draw(const Table *table, Rect rect) {
+    draw_rows(table, rect, 0, SIZE_MAX);
+}
+
+void table_draw_list(const Table *table, Rect rect, int cursor) {
+    if (rect_is_empty(rect))
+        return;
+    int titles = rect.height > 1;
+    int first = scroll_to_show(cursor, (int)table->row_count, rect.height - titles);
+    Rect line = {rect.x, rect.y + titles + cursor - first, rect.width, table->row_count > 0};
+    paint_fill(line, STYLE_SELECTED, " ");
+    paint_left(&line, STYLE_SELECTED, "▸");
+    rect_cut_left(&rect, 1);
+    draw_rows(table, rect, (size_t)first, (size_t)cursor);
 }

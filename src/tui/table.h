@@ -31,3 +31,5 @@ void table_fit(const Table *table, int room, int *widths);
 
 /* The titles are left out when there is only one line. */
 void table_draw(const Table *table, Rect rect);
+/* With a cursor on one row, scrolled to show it. */
+void table_draw_list(const Table *table, Rect rect, int cursor);

@@ -30,15 +30,25 @@ typedef struct {
 
 typedef struct {
     const char *title;
+    const char *legend;               /* under the keys in the help */
     const ActionGroup *const *groups; /* ends with NULL */
     /* Once, when the model has opened. */
-    void (*start)(App *app);
+    bool (*start)(App *app, Error *error);
     void (*finish)(App *app);
+    /* Each time that it comes on show. */
+    void (*enter)(App *app);
+    void (*draw)(const App *app, Rect body);
+    /* A failure to show for as long as it lasts; empty for none. */
+    const char *(*problem)(const App *app);
+
+    /* The rest may be NULL. */
+
+    /* Before each frame, while it is on show. */
+    void (*update)(App *app);
     /* Every view hears every event. To keep its data, a view sets that to NULL. */
     void (*receive)(App *app, Event *event);
     /* True, once, when the view needs new work from the worker. */
     bool (*take_request)(App *app, Request *request);
-    void (*draw)(const App *app, Rect body);
 } View;
 
 /* In the order of their tabs and number keys; ends with NULL. */

@@ -1,4 +1,6 @@
+#include "tui/budget.h"
 #include "tui/layer.h"
+#include "tui/map.h"
 #include "tui/view.h"
 
-const View *const views[] = {&layer_view, NULL};
+const View *const views[] = {&layer_view, &model_view, &plan_view, NULL};

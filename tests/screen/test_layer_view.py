@@ -88,7 +88,7 @@ class LayerViewTest(ScreenTest):
             screen = self.wait_for_result(scheme)
             shown[scheme] = float(re.search(r"▸.* ([\d.]+) dB", screen)[1])
         self.assertRegex(screen, r"\* gptq,w4,row,asym")
-        self.assertRegex(screen, r"▸.* dB +[+×]\d")
+        self.assertRegex(screen, r"▸.* dB +\S+ +×\d")
         self.assertIn("┊", screen)
         self.assertIn("bundled text; bring your own: --calib FILE", screen)
         self.terminal.press("q")

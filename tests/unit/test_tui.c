@@ -93,7 +93,7 @@ static void figures_keep_their_shape(void **state) {
         {figure_value(NAN), "-"},
         {figure_sqnr(0.001), "30.0 dB"},
         {figure_sqnr(0), "exact"},
-        {figure_change(0.62, 1), "−38%"},
+        {figure_change(0.62, 1), "×0.62"},
         {figure_change(12, 1), "×12.0"},
         {figure_change(1, 0), "-"},
         {figure_duration(0.0071), "7.1 ms"},
@@ -150,7 +150,7 @@ static int open_on(void **state, Path source) {
     Event event = {.kind = EVENT_OPENED};
     event.study = study_open(&study_options, NULL, &event.error);
     assert_ok(event.study != NULL, &event.error);
-    app_init(&app, "demo", &options);
+    app_init(&app, &study_options, &options);
     app_receive(&app, &event);
     *state = &app;
     return 0;
@@ -220,6 +220,10 @@ static void no_key_is_bound_twice(void **state) {
     for (int page = 0; page < PAGE_COUNT; page++) {
         check_keys_are_distinct(*state);
         app_press(*state, K_TAB);
+    }
+    for (int tab = 1; views[tab]; tab++) {
+        app_press(*state, '1' + tab);
+        check_keys_are_distinct(*state);
     }
 }
 
@@ -324,6 +328,8 @@ static void search_moves_as_it_is_typed(void **state) {
     type(app, "/DOWN 3");
     assert_contains(layers[app->layer.index].name, "3.mlp.down_proj");
     app_press(app, K_ESCAPE);
+    assert_contains(layers[app->layer.index].name, "0.self_attn.q_proj");
+    type(app, "/down_q\r");
     assert_contains(layers[app->layer.index].name, "0.self_attn.q_proj");
     type(app, "/up_\rnNN");
     assert_contains(layers[app->layer.index].name, "5.mlp.up_proj");

@@ -1,0 +1,130 @@
+#include "study/worker_runs.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "study/evaluation.h"
+#include "study/planning.h"
+#include "study/sweep.h"
+#include "study/worker_mailbox.h"
+
+void run_keeping(Worker *worker, Study *study, const Errand *errand) {
+    bool saves = errand->kind == ERRAND_SAVE;
+    Event event = {.kind = saves ? EVENT_SAVED : EVENT_ERROR};
+    int64_t run = 0;
+    json_t *object =
+        study_keep_plan(study, errand->plan, saves ? errand->path : NULL, &run, NULL, &event.error);
+    event.failed = !object;
+    json_decref(object);
+    worker->draft = (Draft){saves && !event.failed ? 0 : run, event.failed, event.error};
+    text_format(event.line, sizeof event.line, "%s", errand->path);
+    if (saves || event.failed)
+        mailbox_send(worker, &event);
+}
+
+static double number_or_nan(const json_t *value) {
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+/* Drops the figures, which may be NULL. */
+static Measured *measured_from(json_t *figures, uint64_t ticket, Error *error) {
+    const json_t *chain = json_object_get(figures, "chain");
+    size_t blocks = json_array_size(chain);
+    Measured *measured =
+        figures ? memory_new(1, sizeof *measured + blocks * sizeof(double), error) : NULL;
+    if (measured) {
+        *measured = (Measured){ticket,
+                               number_or_nan(json_object_get(figures, "kl")),
+                               number_or_nan(json_object_get(figures, "kl_stderr")),
+                               number_or_nan(json_object_get(figures, "perplexity")),
+                               number_or_nan(json_object_get(figures, "base_perplexity")),
+                               blocks};
+        for (size_t i = 0; i < blocks; i++)
+            measured->chain[i] = number_or_nan(json_array_get(chain, i));
+    }
+    json_decref(figures);
+    return measured;
+}
+
+static json_t *measure(Study *study, const Errand *errand, Event *event, const Progress *shared,
+                       const Progress *alone) {
+    size_t layer = event->layer = errand->layer;
+    Trial trial;
+    if (!study_prepare(study, layer, shared, &event->error) ||
+        !study_trace(study, layer, shared, &event->error) ||
+        !study_try(study, layer, &errand->scheme, &trial, alone, &event->error))
+        return NULL;
+    event->result = trial.result;
+    return study_measure(study, layer, &event->result, shared, &event->error);
+}
+
+typedef struct {
+    Worker *worker;
+    Study *study;
+    bool recalls; /* off once the held-out text has failed; a measurement will say why */
+} Scoring;
+
+static void send_score(void *context, size_t layer, size_t choice, const Result *result) {
+    (void)choice;
+    Scoring *scoring = context;
+    Event event = {.kind = EVENT_SCORE, .layer = layer, .result = *result};
+    scoring->recalls = scoring->recalls &&
+                       study_recall_measured(scoring->study, &event.result, NULL, &event.error);
+    mailbox_send(scoring->worker, &event);
+}
+
+/* A layer file's layers stand alone, so one that fails need not stop the others. */
+static bool sweep_apart(Scoring *scoring, Menu *menu, const Progress *progress, Error *error) {
+    size_t layers = menu->model->layer_count;
+    Menu *single = menu_new(menu->model, error);
+    ProgressPart part = {progress, "sweeping", 0, (double)layers};
+    Progress inner = progress_part(&part);
+    bool ok = single != NULL;
+    for (size_t i = 0; ok && i < layers; i++) {
+        if (menu->layers[i].ladder.count == 0)
+            continue;
+        part.done = (double)i;
+        single->layers[i] = menu->layers[i];
+        Event event = {.kind = EVENT_SCORE, .layer = i, .failed = true};
+        if (!study_prepare(scoring->study, i, &inner, error) ||
+            !study_sweep(scoring->study, single, &(SweepObserver){send_score, scoring}, &inner,
+                         error)) {
+            ok = error->kind != ERROR_CANCELLED;
+            event.error = *error;
+            if (ok)
+                mailbox_send(scoring->worker, &event);
+        }
+        single->layers[i].ladder.count = 0;
+    }
+    free(single);
+    return ok;
+}
+
+static bool sweep(Worker *worker, Study *study, Menu *menu, const Progress *progress,
+                  Error *error) {
+    Scoring scoring = {worker, study, model_can_run(menu->model)};
+    return model_can_run(menu->model)
+               ? study_sweep(study, menu, &(SweepObserver){send_score, &scoring}, progress, error)
+               : sweep_apart(&scoring, menu, progress, error);
+}
+
+bool run_errand(Worker *worker, Study *study, Errand *errand, const Progress *shared,
+                const Progress *alone) {
+    Event event = {.kind = EVENT_SWEPT};
+    if (errand->kind == ERRAND_SWEEP) {
+        event.failed = !sweep(worker, study, errand->menu, shared, &event.error);
+    } else {
+        bool of_plan = errand->kind == ERRAND_EVALUATE;
+        json_t *figures = of_plan ? study_evaluate(study, errand->plan, shared, &event.error)
+                                  : measure(study, errand, &event, shared, alone);
+        event.kind = of_plan ? EVENT_EVALUATED : EVENT_MEASURED;
+        event.data = measured_from(figures, errand->ticket, &event.error);
+        event.failed = !event.data;
+    }
+    if (event.failed && event.error.kind == ERROR_CANCELLED)
+        return false;
+    mailbox_send(worker, &event);
+    return true;
+}

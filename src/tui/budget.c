@@ -1,0 +1,260 @@
+#include "tui/budget.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "model/fold.h"
+#include "tui/app.h"
+
+/* The rung that the plan starts from: the first with four bits. */
+static const PtqScheme *usual_scheme(const Ladder *ladder) {
+    size_t rung = 0;
+    while (rung + 1 < ladder->count && ladder->schemes[rung].bits < 4)
+        rung++;
+    return &ladder->schemes[rung];
+}
+
+static PtqScheme uniform_scheme(const App *app, size_t layer, const PtqScheme *scheme) {
+    return scores_in_scope(app, layer) ? scheme_fit(app->model, layer, scheme)
+                                       : app->plan.pins[layer].scheme;
+}
+
+static PlanPoint uniform_point(const App *app, const PtqScheme *rung) {
+    const PlanState *state = &app->plan;
+    PlanPoint point = {0};
+    for (size_t i = 0; i < state->listed_count; i++) {
+        size_t layer = state->listed[i];
+        PtqScheme scheme = uniform_scheme(app, layer, rung);
+        point.bits_per_weight += ceil(layer_bits(&app->model->layers[layer], &scheme));
+        point.kl += scores_kl(app, layer, &scheme);
+    }
+    point.bits_per_weight /= state->weights;
+    return point;
+}
+
+int plan_cursor_row(const PlanState *state) {
+    size_t row = 0;
+    while (row + 1 < state->listed_count && state->listed[row] < state->cursor)
+        row++;
+    return (int)row;
+}
+
+static void list_layers(App *app) {
+    PlanState *state = &app->plan;
+    state->listed_count = 0;
+    state->weights = 0;
+    for (size_t i = 0; i < app->model->layer_count; i++)
+        if (scores_in_scope(app, i) || state->pins[i].set) {
+            state->listed[state->listed_count++] = i;
+            state->weights += (double)app->model->layers[i].weight->elements;
+        }
+    if (state->listed_count > 0)
+        state->cursor = state->listed[plan_cursor_row(state)];
+}
+
+/* False while a choice lacks its score. A pin needs none, as no choice hangs on it. */
+static bool fill_menu(const App *app, Menu *menu) {
+    const PlanState *state = &app->plan;
+    for (size_t i = 0; i < state->listed_count; i++) {
+        size_t layer = state->listed[i];
+        const Pin *pin = &state->pins[layer];
+        if (pin->set) {
+            menu_pin(menu, layer, &pin->scheme, fmax(scores_kl(app, layer, &pin->scheme), 0));
+            continue;
+        }
+        menu_offer(menu, layer, &state->ladder);
+        MenuEntry *entry = &menu->layers[layer];
+        for (size_t j = 0; j < entry->ladder.count; j++) {
+            entry->kl[j] = scores_kl(app, layer, &entry->ladder.schemes[j]);
+            if (isnan(entry->kl[j]))
+                return false;
+        }
+    }
+    return state->listed_count > 0;
+}
+
+static void forget_frontier(PlanState *state) {
+    free(state->menu);
+    free(state->frontier);
+    state->menu = NULL;
+    state->frontier = NULL;
+    state->corner_count = 0;
+}
+
+static bool find_frontier(App *app, Error *error) {
+    PlanState *state = &app->plan;
+    forget_frontier(state);
+    list_layers(app);
+    for (size_t i = 0; i < state->ladder.count; i++)
+        state->uniform[i] = uniform_point(app, &state->ladder.schemes[i]);
+    if (!(state->menu = menu_new(app->model, error)))
+        return false;
+    bool scored = fill_menu(app, state->menu);
+    size_t count = 0;
+    Item *corners = scored ? planner_frontier(state->menu, SPEND_BITS, &count, error) : NULL;
+    if (corners && (state->frontier = memory_new(count, sizeof(PlanPoint), error))) {
+        for (size_t i = 0; i < count; i++)
+            state->frontier[i] = (PlanPoint){corners[i].size / state->weights, corners[i].loss};
+        state->corner_count = count;
+    } else {
+        forget_frontier(state);
+    }
+    free(corners);
+    return !scored || state->frontier;
+}
+
+static Plan *solve(const App *app, Error *error) {
+    const PlanState *state = &app->plan;
+    double gap, least = state->frontier ? state->frontier[0].bits_per_weight : 0;
+    Plan *plan =
+        state->menu ? planner_solve(state->menu, SPEND_BITS,
+                                    round(fmax(state->budget, least) * state->weights), &gap, error)
+                    : plan_new(app->model, false, error);
+    if (!plan)
+        return NULL;
+    plan->predicted_kl = 0;
+    for (size_t i = 0; i < state->listed_count; i++) {
+        size_t layer = state->listed[i];
+        if (!state->menu) {
+            PtqScheme usual = uniform_scheme(app, layer, usual_scheme(&state->ladder));
+            plan_set(plan, layer, state->pins[layer].set ? &state->pins[layer].scheme : &usual);
+        }
+        plan->predicted_kl += scores_kl(app, layer, &plan->schemes[layer]);
+    }
+    return plan;
+}
+
+bool plan_is_evaluated(const PlanState *state) {
+    return state->evaluated && plan_equal(state->evaluated, state->plan);
+}
+
+uint64_t plan_send(App *app, ErrandKind kind, const char *path) {
+    const PlanState *state = &app->plan;
+    Error error;
+    Errand errand = {.kind = kind, .plan = plan_copy(state->plan, &error)};
+    if (!errand.plan) {
+        app_say(app, TONE_ERROR, "%s", error.message);
+        return 0;
+    }
+    errand.plan->measured_kl =
+        state->measured && plan_is_evaluated(state) ? state->measured->kl : NAN;
+    text_format(errand.path, sizeof errand.path, "%s", path);
+    return app_send(app, &errand);
+}
+
+static void replan(App *app, bool menu_changed) {
+    PlanState *state = &app->plan;
+    Error error;
+    Plan *plan = !menu_changed || find_frontier(app, &error) ? solve(app, &error) : NULL;
+    if (!plan) {
+        app_say(app, TONE_ERROR, "%s", error.message);
+        return;
+    }
+    state->unsaved |= state->touched && !plan_equal(plan, state->plan);
+    plan_free(state->plan);
+    state->plan = plan;
+    if (state->unsaved)
+        plan_send(app, ERRAND_DRAFT, "");
+}
+
+void plan_set_budget(App *app, double bits_per_weight) {
+    app->plan.budget = bits_per_weight;
+    app->plan.unsaved |= !app->plan.touched;
+    app->plan.touched = true;
+    replan(app, false);
+}
+
+void plan_override(App *app, size_t layer, const PtqScheme *scheme) {
+    PlanState *state = &app->plan;
+    const PtqScheme *usual = usual_scheme(&state->ladder);
+    Pin pin = {scheme != NULL, scheme ? *scheme : *usual};
+    for (size_t i = 0; i < app->model->layer_count; i++)
+        if (i != layer && layers_share_input(app->model, i, layer) &&
+            !schemes_agree(&pin.scheme, state->pins[i].set ? &state->pins[i].scheme : usual)) {
+            state->pins[i] = pin;
+            app_say(app, TONE_WARNING,
+                    "The layers that share this input follow, as they must smooth alike.");
+        }
+    state->pins[layer] = pin;
+    state->cursor = layer;
+    state->unsaved |= !state->touched;
+    state->touched = true;
+    replan(app, true);
+    if (state->opened)
+        scores_sweep(app);
+}
+
+static bool start(App *app, Error *error) {
+    PlanState *state = &app->plan;
+    state->ladder = ladder_default();
+    text_format(state->path, sizeof state->path, "plan.json");
+    state->pins = memory_new(app->model->layer_count, sizeof *state->pins, error);
+    state->listed = memory_new(app->model->layer_count, sizeof *state->listed, error);
+    if (!state->pins || !state->listed)
+        return false;
+    list_layers(app);
+    state->budget = uniform_point(app, usual_scheme(&state->ladder)).bits_per_weight;
+    return (state->plan = solve(app, error)) != NULL;
+}
+
+static void finish(App *app) {
+    PlanState *state = &app->plan;
+    forget_frontier(state);
+    free(state->pins);
+    free(state->listed);
+    free(state->measured);
+    plan_free(state->plan);
+    plan_free(state->evaluated);
+}
+
+static void enter(App *app) {
+    app->plan.opened = true;
+    scores_sweep(app);
+}
+
+static void receive_evaluation(App *app, Event *event) {
+    PlanState *state = &app->plan;
+    const Measured *measured = event->data;
+    if (!measured) {
+        app_say(app, TONE_ERROR, "%s", event->error.message);
+        plan_free(state->evaluated);
+        state->evaluated = NULL;
+    } else if (measured->ticket == state->ticket) {
+        state->measured = event->data;
+        event->data = NULL;
+        if (state->unsaved)
+            plan_send(app, ERRAND_DRAFT, "");
+    }
+}
+
+static void receive(App *app, Event *event) {
+    PlanState *state = &app->plan;
+    if (event->kind == EVENT_SWEPT && state->opened) {
+        replan(app, true);
+    } else if (event->kind == EVENT_EVALUATED) {
+        receive_evaluation(app, event);
+    } else if (event->kind == EVENT_SAVED) {
+        state->saving = false;
+        state->unsaved |= event->failed;
+        if (event->failed)
+            app_say(app, TONE_ERROR, "%s", event->error.message);
+        else
+            app_say(app, TONE_PLAIN, "Saved to %s", event->line);
+    }
+}
+
+const View plan_view = {
+    .title = "Plan",
+    .legend = "The curve is the least predicted KL at each size, given the overrides (*). ◆ marks "
+              "one scheme on every layer, and ● this plan. A plan that you have changed and not "
+              "saved is kept in the history.",
+    .groups = (const ActionGroup *const[]){&plan_frontier_actions, &plan_layer_actions, NULL},
+    .start = start,
+    .finish = finish,
+    .enter = enter,
+    .receive = receive,
+    .problem = scores_problem,
+    .draw = plan_draw,
+};

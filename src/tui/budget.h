@@ -1,0 +1,57 @@
+/* The Plan view's state: a budget, the user's overrides, and the best plan under both. */
+#pragma once
+
+#include "plan/planner.h"
+#include "tui/view.h"
+
+typedef struct {
+    bool set;
+    PtqScheme scheme;
+} Pin;
+
+typedef struct {
+    double bits_per_weight, kl;
+} PlanPoint;
+
+typedef struct {
+    bool opened;
+    bool touched; /* by the user; from then on each change is kept as the draft */
+    bool unsaved, saving;
+    Ladder ladder;               /* what the planner chooses from */
+    Pin *pins;                   /* by layer */
+    double budget;               /* in bits a weight, over the listed layers */
+    size_t *listed;              /* the layers in scope or pinned */
+    size_t listed_count, cursor; /* the cursor is a layer */
+    double weights;              /* of the listed layers */
+
+    /* Until every choice is scored there is no menu and no frontier, and the plan is uniform but
+     * for its pins. */
+    Menu *menu;
+    PlanPoint *frontier;
+    size_t corner_count;
+    PlanPoint uniform[MENU_CHOICES]; /* by rung of the ladder */
+    Plan *plan;
+
+    Plan *evaluated;    /* the plan last sent to be measured, or NULL */
+    uint64_t ticket;    /* of that errand */
+    Measured *measured; /* NULL until its answer */
+    char path[256];     /* as last typed */
+} PlanState;
+
+extern const View plan_view;
+extern const ActionGroup plan_frontier_actions, plan_layer_actions;
+
+/* Both are the user's changes. A NULL scheme drops the override. */
+void plan_set_budget(App *app, double bits_per_weight);
+void plan_override(App *app, size_t layer, const PtqScheme *scheme);
+
+/* ERRAND_SAVE, ERRAND_DRAFT or ERRAND_EVALUATE on the present plan. Gives the ticket, or 0. */
+uint64_t plan_send(App *app, ErrandKind kind, const char *path);
+
+/* Whether the present plan is the one last sent to be measured. */
+bool plan_is_evaluated(const PlanState *state);
+int plan_cursor_row(const PlanState *state);
+
+void plan_draw(const App *app, Rect body);
+/* Draws the frame too. */
+void plan_draw_frontier(const App *app, Rect rect);

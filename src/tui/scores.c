@@ -1,0 +1,170 @@
+#include "tui/scores.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "tui/app.h"
+#include "tui/figures.h"
+
+bool scores_init(Scores *scores, const Model *model, Error *error) {
+    scores->layers = memory_new(model->layer_count, sizeof *scores->layers, error);
+    scores->layer_count = model->layer_count;
+    return scores->layers != NULL;
+}
+
+void scores_free(Scores *scores) {
+    for (size_t i = 0; scores->layers && i < scores->layer_count; i++) {
+        for (size_t j = 0; j < scores->layers[i].count; j++)
+            free(scores->layers[i].scores[j].measured);
+        free(scores->layers[i].scores);
+    }
+    free(scores->layers);
+}
+
+static Score *find(const LayerScores *layer, const char *scheme) {
+    for (size_t i = 0; i < layer->count; i++)
+        if (strcmp(layer->scores[i].result.scheme, scheme) == 0)
+            return &layer->scores[i];
+    return NULL;
+}
+
+const Score *scores_find(const App *app, size_t layer, const PtqScheme *scheme) {
+    char text[PTQ_SCHEME_TEXT];
+    return find(&app->scores.layers[layer], ptq_scheme_format(scheme, text));
+}
+
+double scores_kl(const App *app, size_t layer, const PtqScheme *scheme) {
+    const Score *score = scores_find(app, layer, scheme);
+    return scheme->method == PTQ_KEEP ? 0 : score ? score->result.predicted_kl : NAN;
+}
+
+bool scores_in_scope(const App *app, size_t layer) {
+    return layer_in_usual_scope(&app->model->layers[layer], app->study_options->embeddings);
+}
+
+size_t scores_rank(const App *app, size_t layer, const PtqScheme *scheme, size_t *count) {
+    PtqScheme fitted = scheme_fit(app->model, layer, scheme);
+    double own = scores_kl(app, layer, &fitted);
+    if (!(own > 0) || !scores_in_scope(app, layer))
+        return 0;
+    size_t rank = 1;
+    *count = 0;
+    for (size_t i = 0; i < app->model->layer_count; i++) {
+        if (!scores_in_scope(app, i))
+            continue;
+        fitted = scheme_fit(app->model, i, scheme);
+        double kl = scores_kl(app, i, &fitted);
+        if (isnan(kl))
+            return 0;
+        rank += kl > own;
+        ++*count;
+    }
+    return rank;
+}
+
+static void add(App *app, Event *event) {
+    LayerScores *layer = &app->scores.layers[event->layer];
+    Score *score = find(layer, event->result.scheme);
+    if (!score) {
+        if (!memory_reserve(&layer->scores, &layer->capacity, layer->count + 1, sizeof *score,
+                            &event->error)) {
+            app_say(app, TONE_ERROR, "%s", event->error.message);
+            return;
+        }
+        score = &layer->scores[layer->count++];
+        score->measured = NULL;
+    }
+    score->result = event->result;
+    if (event->data) {
+        free(score->measured);
+        score->measured = event->data;
+        event->data = NULL;
+    }
+}
+
+static void receive_measurement(App *app, Event *event) {
+    const Measured *measured = event->data;
+    if (!measured || measured->ticket == app->scores.ticket)
+        app->scores.ticket = 0;
+    if (!measured) {
+        app_say(app, TONE_ERROR, "%s", event->error.message);
+        return;
+    }
+    add(app, event);
+    if (app->view != &layer_view && result_is_mispredicted(&event->result))
+        app_say(app, TONE_WARNING, "%s measures %s, far from the predicted %s.",
+                event->result.layer, figure_value(event->result.measured_kl).text,
+                figure_value(event->result.predicted_kl).text);
+}
+
+void scores_receive(App *app, Event *event) {
+    Scores *scores = &app->scores;
+    if (event->kind == EVENT_MEASURED)
+        receive_measurement(app, event);
+    if (event->kind != EVENT_SCORE && event->kind != EVENT_SWEPT)
+        return;
+    if (event->failed)
+        text_format(scores->problem, sizeof scores->problem, "%s", event->error.message);
+    if (event->kind == EVENT_SWEPT)
+        scores->stopped = event->failed;
+    else if (event->failed)
+        scores->layers[event->layer].failed = true;
+    else
+        add(app, event);
+}
+
+static void want(const App *app, Menu *menu, size_t layer, const PtqScheme *scheme) {
+    PtqScheme fitted = scheme_fit(app->model, layer, scheme);
+    if (!scores_find(app, layer, &fitted) && !scheme_problem(app->model, layer, &fitted))
+        ladder_add(&menu->layers[layer].ladder, &fitted);
+}
+
+void scores_sweep(App *app) {
+    const PlanState *plan = &app->plan;
+    Error error;
+    Menu *menu = menu_new(app->model, &error);
+    if (!menu) {
+        app_say(app, TONE_ERROR, "%s", error.message);
+        return;
+    }
+    app->scores.problem[0] = '\0';
+    app->scores.stopped = false;
+    for (size_t i = 0; i < app->model->layer_count; i++) {
+        bool in_scope = scores_in_scope(app, i);
+        app->scores.layers[i].failed = false;
+        if (app->map.opened && in_scope)
+            want(app, menu, i, &app->map.scheme);
+        for (size_t j = 0; plan->opened && in_scope && j < plan->ladder.count; j++)
+            want(app, menu, i, &plan->ladder.schemes[j]);
+        if (plan->opened && plan->pins[i].set)
+            want(app, menu, i, &plan->pins[i].scheme);
+    }
+    app_send(app, &(Errand){.kind = ERRAND_SWEEP, .menu = menu});
+}
+
+const char *scores_problem(const App *app) {
+    return app->scores.problem;
+}
+
+bool scores_can_measure(App *app) {
+    if (!model_can_run(app->model))
+        app_say(app, TONE_WARNING, "A layer file has no model to run, so no KL to measure.");
+    return model_can_run(app->model);
+}
+
+void scores_measure(App *app, size_t layer, const PtqScheme *scheme) {
+    if (!scores_can_measure(app))
+        return;
+    app->scores.measured_layer = layer;
+    app->scores.measured_scheme = *scheme;
+    app->scores.ticket =
+        app_send(app, &(Errand){.kind = ERRAND_MEASURE, .layer = layer, .scheme = *scheme});
+}
+
+bool scores_is_measuring(const App *app, size_t layer, const PtqScheme *scheme) {
+    return app->scores.ticket && app->scores.measured_layer == layer &&
+           ptq_scheme_equal(&app->scores.measured_scheme, scheme);
+}
