@@ -64,6 +64,10 @@ static void draw_measurement(const App *app, Rect line) {
         paint_left(&line, STYLE_FAINT, plan_is_evaluated(state) ? "…" : "- (press K)");
         return;
     }
+    if (result_is_mispredicted(
+            &(Result){.predicted_kl = state->plan->predicted_kl, .measured_kl = measured->kl}))
+        paint_right(&line, STYLE_WARNING, " ! %s predicted",
+                    figure_change(measured->kl, state->plan->predicted_kl).text);
     paint_left(&line, STYLE_STRONG, "%s", figure_value(measured->kl).text);
     if (isfinite(measured->kl_stderr))
         paint_left(&line, STYLE_FAINT, " %s %s", paint_either("±", "+/-"),

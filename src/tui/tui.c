@@ -64,7 +64,7 @@ static void print_quoted(const char *word) {
 static void tell_of_draft(const Draft *draft, const char *database) {
     char reason[2 * sizeof draft->error.message];
     if (draft->failed)
-        fprintf(stderr, "ptqlens: the plan's last change was not stored: %s\n",
+        fprintf(stderr, "ptqlens: the plan was not saved: %s\n",
                 text_printable(reason, sizeof reason, draft->error.message));
     if (!draft->run)
         return;

@@ -72,7 +72,7 @@ class ModelViewTest(DemoTest):
         self.start("demo", "--calib", self.folder / "empty.txt")
         self.terminal.wait_for("! ")
         self.terminal.press("-")
-        screen = self.terminal.wait_for(r"(?s)rtn,w3.* dB.*! .*empty\.txt|rtn,w3,row,asym +[\d.]+ +.*! ")
+        screen = self.terminal.wait_for(r"(?s)rtn,w3,row,asym +\d.*! .*empty\.txt")
         self.assertNotIn("…", screen)
 
 
