@@ -25,7 +25,7 @@ void chain_draw(Rect rect, const Measured *measured) {
                                  : paint_either("measuring…", "measuring..."));
         return;
     }
-    int blocks = (int)measured->blocks, pitch = plot.width / blocks;
+    int blocks = int_max((int)measured->blocks, 1), pitch = plot.width / blocks;
     if (pitch < 3) {
         chart_series(
             plot, &(Series){measured->blocks, error_after, measured, most, INFINITY, STYLE_INPUTS});

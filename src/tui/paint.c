@@ -212,7 +212,8 @@ void paint_heat_text(Rect cell, double share, const char *text) {
     Rect mark = rect_cut_left(&cell, 1);
     put_text(cell, ALIGN_CENTER, attributes, text);
     if (!painter.half_blocks && !rect_is_empty(mark))
-        paint_heat(mark.x + int_max(0, (cell.width - paint_width(text)) / 2), mark.y, share, share);
+        paint_heat(mark.x + int_max(0, (cell.width - paint_width(text)) / 2 - 1), mark.y, share,
+                   share);
 }
 
 /* The bytes of printable text that go on one line: whole words if possible, and never none. */

@@ -67,6 +67,12 @@ class ModelViewTest(DemoTest):
         self.terminal.press("1")
         self.assertNotIn("b.input", self.wait_for_result("gptq,w4,row,asym"))
 
+    def test_input_outliers_outlast_broken_weights(self):
+        tensors = {"a.weight": [[math.nan] * 16] * 8, "a.input": random_matrix(40, 16, 2)}
+        write_safetensors(self.folder / "layers.safetensors", tensors)
+        self.start(self.folder / "layers.safetensors")
+        self.terminal.wait_for(r"(?s)x\[\d+,\d+\].*! .*a\.weight")
+
     def test_empty_text_stays_an_error(self):
         (self.folder / "empty.txt").touch()
         self.start("demo", "--calib", self.folder / "empty.txt")
