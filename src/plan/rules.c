@@ -2,6 +2,7 @@
 
 #include "format/tensor.h"
 #include "model/fold.h"
+#include "ptq/ggml.h"
 
 PtqScheme scheme_keep(void) {
     PtqScheme keep = ptq_scheme_default();
@@ -25,7 +26,16 @@ double layer_bits(const Layer *layer, const PtqScheme *scheme) {
 
 bool scheme_needs_calibration(const PtqScheme *scheme) {
     return ptq_scheme_needs_hessian(scheme) || ptq_scheme_rounds_activations(scheme) ||
-           scheme->smooth > 0;
+           scheme->smooth > 0 || ptq_scheme_is_estimate(scheme);
+}
+
+static const char *block_problem(PtqGgmlType type, size_t columns) {
+    if (ptq_ggml_divides(type, columns))
+        return NULL;
+    if (ptq_ggml_fit(type, columns) == PTQ_NOT_GGML)
+        return "a ggml type needs rows that are a multiple of 32 long; use keep";
+    return "a K-quant needs rows that are a multiple of 256 long; here llama.cpp stores q4_0 for "
+           "q2_k and q3_k, q5_0 for q4_k, q5_1 for q5_k, and q8_0 for q6_k";
 }
 
 const char *scheme_problem(const Model *model, size_t layer, const PtqScheme *scheme) {
@@ -33,6 +43,8 @@ const char *scheme_problem(const Model *model, size_t layer, const PtqScheme *sc
     bool has_input = model_has_input(model, layer);
     if (problem)
         return problem;
+    if (ptq_scheme_is_ggml(scheme))
+        return block_problem(scheme->ggml, model->layers[layer].columns);
     if (!layer_is_table(&model->layers[layer]))
         return has_input || !scheme_needs_calibration(scheme)
                    ? NULL
@@ -48,6 +60,11 @@ const char *scheme_problem(const Model *model, size_t layer, const PtqScheme *sc
 }
 
 PtqScheme scheme_fit(const Model *model, size_t layer, const PtqScheme *scheme) {
+    if (ptq_scheme_is_ggml(scheme)) {
+        PtqGgmlType type = ptq_ggml_fit(scheme->ggml, model->layers[layer].columns);
+        bool stays = type == PTQ_NOT_GGML || model->layers[layer].role == ROLE_POSITIONS;
+        return stays ? scheme_keep() : ptq_scheme_ggml(type);
+    }
     PtqScheme fitted = *scheme;
     if (layer_is_table(&model->layers[layer])) {
         fitted.smooth = 0;

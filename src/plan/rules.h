@@ -9,7 +9,7 @@ PtqScheme scheme_keep(void);
 /* An error that quotes the text. */
 bool scheme_parse(PtqScheme *scheme, const char *text, Error *error);
 
-/* Whether the scheme cannot be applied without running the calibration text. */
+/* Whether the scheme depends on the calibration text, where a layer has an input. */
 bool scheme_needs_calibration(const PtqScheme *scheme);
 
 /* NULL if the layer can take the scheme, else a static sentence that says why not. */
@@ -19,7 +19,7 @@ const char *scheme_problem(const Model *model, size_t layer, const PtqScheme *sc
 bool scheme_check(const Model *model, size_t layer, const PtqScheme *scheme, Error *error);
 
 /* A scheme meant for all layers, as near as this one can take it: rtn where it has no H, and no
- * smoothing for a table. */
+ * smoothing for a table. A ggml type becomes what llama.cpp would store. */
 PtqScheme scheme_fit(const Model *model, size_t layer, const PtqScheme *scheme);
 
 /* Whether two layers that share an input can have these schemes. */

@@ -16,6 +16,7 @@ const Target target_any = {.name = "any", .ladder = any_ladder};
 
 static const Target *const targets[] = {
     &target_any,
+    &target_llama_cpp,
 };
 
 const Target *target_find(const char *name, Error *error) {

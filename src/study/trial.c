@@ -33,14 +33,14 @@ bool study_trace(Study *study, size_t layer, const Progress *progress, Error *er
 }
 
 static void describe_weight_grids(Trial *trial, const PtqResult *result, Outlier largest) {
-    bool rounds = result->scales != NULL;
+    bool rounds = ptq_scheme_rounds(&trial->scheme);
     trial->low = rounds ? result->low : NAN;
     trial->high = rounds ? result->high : NAN;
     trial->typical_low = rounds ? result->typical_low : NAN;
     trial->typical_high = rounds ? result->typical_high : NAN;
     trial->clipped = result->clipped;
     trial->first_level = trial->level_step = NAN;
-    if (!rounds)
+    if (!result->scales)
         return;
     size_t group = trial->scheme.granularity == PTQ_GROUP ? trial->scheme.group : 1;
     size_t at = (result->scale_rows > 1 ? largest.row : 0) * result->scale_columns +
@@ -102,6 +102,7 @@ static PtqScheme weights_alone(const PtqScheme *scheme) {
     plain.symmetric = scheme->symmetric;
     plain.clip = scheme->clip;
     plain.prune = scheme->prune;
+    plain.ggml = scheme->ggml;
     return plain;
 }
 

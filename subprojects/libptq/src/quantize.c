@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ggml_quantize.h"
 #include "hessian.h"
 #include "sweep.h"
 
@@ -86,14 +87,17 @@ PtqStatus ptq_quantize(PtqWeights *weights, PtqHessian *hessian, const PtqScheme
     if (hessian && hessian->columns != weights->columns)
         return PTQ_BAD_SHAPE;
 
-    bool rounds = ptq_scheme_rounds(scheme);
+    bool has_codes = ptq_scheme_rounds(scheme) && !ptq_scheme_is_ggml(scheme);
     result->weight_energy = weights->energy;
     result->damping = NAN;
     result->low = result->typical_low = weights->low; /* until grids replace them */
     result->high = result->typical_high = weights->high;
     PtqStatus status = PTQ_OK;
-    if (!allocate_result(result, weights, hessian != NULL, rounds ? want : want & PTQ_WANT_VALUES))
+    if (!allocate_result(result, weights, hessian != NULL,
+                         has_codes ? want : want & PTQ_WANT_VALUES))
         status = PTQ_NO_MEMORY;
+    else if (ptq_scheme_is_ggml(scheme))
+        status = ptq_ggml_quantize(weights, hessian, scheme->ggml, cancel, result);
     else if (ptq_scheme_changes_weights(scheme))
         status = change_weights(weights, hessian, scheme, cancel, result);
     else

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "ggml_types.h"
+
 PtqScheme ptq_scheme_default(void) {
     return (PtqScheme){.method = PTQ_GPTQ,
                        .bits = 4,
@@ -84,6 +86,10 @@ const char *ptq_scheme_problem(const PtqScheme *scheme) {
         return alone ? NULL
                      : "keep leaves the layer as stored; w16 leaves only its weights unrounded";
     }
+    if ((unsigned)scheme->ggml >= PTQ_GGML_TYPES)
+        return "the ggml type is unknown";
+    if (ptq_scheme_is_ggml(scheme))
+        return ptq_ggml_problem(scheme);
     const char *problem = ptq_scheme_range_problem(scheme);
     return problem ? problem : combination_problem(scheme);
 }
@@ -144,6 +150,8 @@ static double scale_count(const PtqScheme *scheme, double rows, double columns) 
 }
 
 double ptq_scheme_bits(const PtqScheme *scheme, size_t rows, size_t columns, int stored_bits) {
+    if (ptq_scheme_is_ggml(scheme))
+        return (double)rows * (double)columns * ptq_ggml_bits_per_weight(scheme->ggml);
     double kept = (double)rows * (double)kept_columns(scheme, columns), positions = 0;
     if (ptq_scheme_prunes(scheme))
         positions =

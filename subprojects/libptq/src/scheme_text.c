@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ggml_types.h"
+#include "ptq/ggml.h"
 #include "scheme_rules.h"
 #include "scheme_words.h"
 
@@ -46,8 +48,9 @@ static bool parse_word(Parser *parser, const char *word) {
             return false;
         }
     }
-    snprintf(parser->reason, parser->capacity,
-             "unknown scheme word '%s' (a scheme looks like gptq,w4,g64,asym,clip=mse)", word);
+    snprintf(parser->reason, parser->capacity, "unknown scheme word '%s' (%s)", word,
+             strchr(word, '_') ? "the ggml types are q4_0, q4_1, q5_0, q5_1, q8_0 and q2_k to q6_k"
+                               : "a scheme looks like gptq,w4,g64,asym,clip=mse");
     return false;
 }
 
@@ -104,6 +107,14 @@ bool ptq_scheme_parse(PtqScheme *scheme, const char *text, char *reason, size_t 
             snprintf(reason, capacity, "the scheme word '%s...' is too long", word);
             return false;
         }
+        if (ptq_ggml_find(word) != PTQ_NOT_GGML) {
+            bool alone = start == text && !*end;
+            if (alone)
+                *scheme = ptq_scheme_ggml(ptq_ggml_find(word));
+            else
+                snprintf(reason, capacity, "'%s' is a ggml type, which takes no other words", word);
+            return alone;
+        }
         if (!parse_word(&parser, word))
             return false;
         if (!*end)
@@ -117,6 +128,10 @@ bool ptq_scheme_parse(PtqScheme *scheme, const char *text, char *reason, size_t 
 }
 
 char *ptq_scheme_format(const PtqScheme *scheme, char text[PTQ_SCHEME_TEXT]) {
+    if (ptq_scheme_is_ggml(scheme)) {
+        snprintf(text, PTQ_SCHEME_TEXT, "%s", ptq_ggml_layout(scheme->ggml)->name);
+        return text;
+    }
     const PtqScheme standard = ptq_scheme_default();
     unsigned method = (unsigned)scheme->method <= PTQ_KEEP ? 1U << scheme->method : ALWAYS;
     text[0] = '\0';

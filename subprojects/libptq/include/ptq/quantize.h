@@ -35,11 +35,11 @@ enum { PTQ_WANT_VALUES = 1, PTQ_WANT_CODES = 2 };
 /* Owns its arrays. */
 typedef struct {
     /* [scale_rows, scale_columns]: [1, 1] for tensor, [rows, 1], [1, columns] or [rows, groups].
-     * ŵ = scale · (code − zero). NULL where weights are not rounded. */
+     * ŵ = scale · (code − zero). NULL where weights are not rounded, and for ggml types. */
     float *scales;
     uint8_t *zeros;
     size_t scale_rows, scale_columns;
-    uint8_t *codes; /* [rows, columns] on request, where weights are rounded */
+    uint8_t *codes; /* [rows, columns] on request, where there are scales */
     float *values;  /* Ŵ on request */
 
     double *row_weight_error; /* [rows]: ‖Δ_r‖² */
