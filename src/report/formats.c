@@ -33,6 +33,7 @@ static const ExportFormat format_markdown = {
     .name = "markdown", .wants_results = true, .target = &target_any, .write = write_markdown};
 
 const ExportFormat *const export_formats[] = {
+    &format_llama_cpp,
     &format_csv,
     &format_markdown,
     NULL,

@@ -1,0 +1,117 @@
+/* What llama-quantize needs to carry out a plan: the types, an imatrix and the command. */
+#include <sys/stat.h>
+
+#include "export/format.h"
+#include "export/llama_cpp_imatrix.h"
+#include "plan/target_llama_cpp.h"
+
+#define TYPES "tensor-types.txt"
+#define IMATRIX "imatrix.gguf"
+#define SCRIPT "quantize.sh"
+#define BASE_TYPE "Q8_0"
+
+static const char script[] =
+    "#!/bin/sh\n"
+    "# Quantizes a model as planned. Make the input with llama.cpp's convert_hf_to_gguf.py.\n"
+    "# Set LLAMA_QUANTIZE if llama-quantize is not on the PATH.\n"
+    "set -eu\n"
+    "if [ $# -ne 2 ]; then\n"
+    "    echo 'usage: " SCRIPT " UNQUANTIZED.gguf OUTPUT.gguf' >&2\n"
+    "    exit 2\n"
+    "fi\n"
+    "here=$(dirname -- \"$0\")\n"
+    "# Every matrix takes its type from the file. " BASE_TYPE
+    " is there to switch that on: --pure\n"
+    "# or a float type in its place would make llama-quantize ignore the file.\n"
+    "exec \"${LLAMA_QUANTIZE:-llama-quantize}\" --imatrix \"$here/" IMATRIX "\" \\\n"
+    "    --tensor-type-file \"$here/" TYPES "\" \"$1\" \"$2\" " BASE_TYPE "\n";
+
+static const char *stored_type(const Layer *layer) {
+    Dtype dtype = layer->weight->dtype;
+    return dtype == DTYPE_BF16 ? "bf16" : dtype == DTYPE_F16 ? "f16" : "f32";
+}
+
+static bool check_names(const Export *export, Error *error) {
+    const Model *model = export->plan->model;
+    char name[LLAMA_CPP_NAME];
+    for (size_t i = 0; i < model->layer_count; i++)
+        if (!llama_cpp_tensor_name(model, i, name))
+            return error_set(error,
+                             "%s: llama.cpp has no tensor for %s; it needs a whole checkpoint of a "
+                             "family that it runs",
+                             model->name, model->layers[i].name);
+    return true;
+}
+
+/* One anchored pattern a line. Kept layers are listed too, or they would take the base type. */
+static bool write_types(FILE *stream, const Export *export, Error *error) {
+    const Plan *plan = export->plan;
+    (void)error;
+    for (size_t i = 0; i < plan->model->layer_count; i++) {
+        const Layer *layer = &plan->model->layers[i];
+        char name[LLAMA_CPP_NAME], type[PTQ_SCHEME_TEXT];
+        if (layer->role == ROLE_POSITIONS)
+            continue;
+        llama_cpp_tensor_name(plan->model, i, name);
+        fputc('^', stream);
+        for (const char *letter = name; *letter; letter++)
+            fprintf(stream, "%s%c", *letter == '.' ? "\\" : "", *letter);
+        fprintf(stream, "$=%s\n",
+                plan->schemes[i].method == PTQ_KEEP ? stored_type(layer)
+                                                    : ptq_scheme_format(&plan->schemes[i], type));
+    }
+    return true;
+}
+
+static bool write_imatrix(FILE *stream, const Export *export, Error *error) {
+    return imatrix_write(stream, export->quantizer->plain, export->progress, error);
+}
+
+/* Whoever may read it may run it. */
+static bool write_script(FILE *stream, const Export *export, Error *error) {
+    struct stat status;
+    fputs(script, stream);
+    return (fstat(fileno(stream), &status) == 0 &&
+            fchmod(fileno(stream), status.st_mode | (status.st_mode & 0444) >> 2) == 0) ||
+           error_system(error, export->destination);
+}
+
+static bool write_file(const Export *export, const char *name,
+                       bool (*fill)(FILE *, const Export *, Error *), Error *error) {
+    Path path;
+    AtomicFile file;
+    if (!path_format(&path, error, "%s/%s", export->path, name) ||
+        !atomic_begin(&file, path.text, error))
+        return false;
+    if (fill(file.stream, export, error))
+        return atomic_commit(&file, error);
+    atomic_abandon(&file);
+    return false;
+}
+
+static void explain(const Export *export) {
+    const Model *model = export->plan->model;
+    progress_notice(export->progress,
+                    "first run llama.cpp's convert_hf_to_gguf.py with --outtype %s on %s",
+                    stored_type(&model->layers[model->tokens_layer]), model->folder.text);
+    progress_notice(export->progress,
+                    "then run " SCRIPT " IN.gguf OUT.gguf from %s, which is: llama-quantize "
+                    "--imatrix " IMATRIX " --tensor-type-file " TYPES
+                    " IN.gguf OUT.gguf " BASE_TYPE,
+                    export->destination);
+}
+
+static bool write_folder(const Export *export, Error *error) {
+    bool ok = write_file(export, TYPES, write_types, error) &&
+              write_file(export, IMATRIX, write_imatrix, error) &&
+              write_file(export, SCRIPT, write_script, error);
+    if (ok)
+        explain(export);
+    return ok;
+}
+
+const ExportFormat format_llama_cpp = {.name = "llama.cpp",
+                                       .is_folder = true,
+                                       .target = &target_llama_cpp,
+                                       .check = check_names,
+                                       .write = write_folder};

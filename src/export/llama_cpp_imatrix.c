@@ -1,0 +1,64 @@
+#include "export/llama_cpp_imatrix.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "export/gguf.h"
+#include "format/tensor.h"
+#include "plan/target_llama_cpp.h"
+
+/* A tied table is described under its own name, with the input of the head. */
+static void write_header(Gguf *gguf, const Model *model, const Windows *windows) {
+    enum { KEYS = 4 };
+    size_t layers = 0;
+    for (size_t i = 0; i < model->layer_count; i++)
+        layers += model_has_input(model, i);
+    char tensor[LLAMA_CPP_NAME], text[2 * LLAMA_CPP_NAME];
+    gguf_start(gguf, KEYS, 2 * layers);
+    gguf_put_text(gguf, "general.type", "imatrix");
+    /* This ends up in the quantized model, so it names the tokens and none of the user's paths. */
+    gguf_put_text_list(gguf, "imatrix.datasets",
+                       text_format(text, sizeof text, "ptqlens %s", windows->hash.text));
+    gguf_put_count(gguf, "imatrix.chunk_count", (uint32_t)windows->count);
+    gguf_put_count(gguf, "imatrix.chunk_size", (uint32_t)windows->length);
+    for (size_t i = 0; i < model->layer_count; i++) {
+        if (!model_has_input(model, i))
+            continue;
+        llama_cpp_tensor_name(model, i, tensor);
+        gguf_describe_vector(gguf, text_format(text, sizeof text, "%s.in_sum2", tensor),
+                             model->layers[i].columns);
+        gguf_describe_vector(gguf, text_format(text, sizeof text, "%s.counts", tensor), 1);
+    }
+}
+
+static bool write_sums(Gguf *gguf, Calibration *calibration, size_t index, const Progress *progress,
+                       Error *error) {
+    const Layer *layer = &calibration->stream.model->layers[index];
+    size_t n = layer->columns;
+    Input *input = calibration_input(calibration, index, progress, error);
+    float *sums = input ? memory_floats(n, 1, error) : NULL;
+    float tokens = (float)calibration_tokens(calibration, index);
+    for (size_t c = 0; sums && c < n; c++)
+        sums[c] = input->h[c * n + c] * tokens;
+    bool ok = sums && (floats_find_not_finite(sums, n) == n ||
+                       error_set(error, "%s: the squares of its inputs overflow", layer->name));
+    if (ok) {
+        gguf_put_vector(gguf, sums, n);
+        gguf_put_vector(gguf, &tokens, 1);
+    }
+    free(sums);
+    input_release(input);
+    return ok;
+}
+
+bool imatrix_write(FILE *stream, Calibration *calibration, const Progress *progress, Error *error) {
+    const Model *model = calibration->stream.model;
+    Gguf gguf = {.stream = stream};
+    write_header(&gguf, model, calibration->stream.windows);
+    for (size_t i = 0; i < model->layer_count; i++)
+        if (model_has_input(model, i) &&
+            !(progress_poll(progress, error) && write_sums(&gguf, calibration, i, progress, error)))
+            return false;
+    return true;
+}
