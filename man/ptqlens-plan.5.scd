@@ -59,6 +59,9 @@ They describe the plan as it was saved. After an edit, *ptqlens plan* _MODEL_
 *bits_per_weight*
 	Over the linear layers inside the blocks, and any table that is listed.
 
+*original_bytes*
+	The size with every layer kept.
+
 *bytes*, *bytes_by_part*
 	The whole export, a tied table counted once; and its *blocks*, *tables* (with
 	the head) and *other* (norms and biases).

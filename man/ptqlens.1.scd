@@ -64,10 +64,30 @@ dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 	*--layer* names others. Bits per weight average all of those layers, changed
 	or not, and any table that is in scope.
 
-*history list*, *history show* _ID_ [*-o* _FILE_]
-	The recorded runs; one run or result, with the hashes, seed and version that
-	reproduce it. Runs and results share one series of ids. *-o* saves a
-	recorded plan.
+*export* _MODEL_ *--plan* _FILE_ *--format* _F_ *-o* _OUT_ [*--force*]
+	Hand a plan to a runtime; see *EXPORTS*.
+
+*history list* [_FILTER_...] [*--sort* [-]_KEY_] [*--limit* _N_]
+	The recorded runs, newest first. Runs and results share one series of ids,
+	and no *history* command needs a model. The filters are *--model*, *--layer*,
+	*--kind* and *--note*, which match any part in any letter case; *--since* and
+	*--until*, with a date in UTC; and *--starred*. A _KEY_ is a heading of
+	*--csv*, with a minus for falling order.
+
+*history show* _ID_ [*--layer* _TEXT_] [*--starred*] [*--sort* [-]_KEY_] [*-o* _FILE_]
+	A run or a result, with the commands that reproduce it. A long sitting is
+	shown a row a layer. *-o* saves the run's plan.
+
+*history diff* _ID_ _ID_
+	Two runs, results or plans, layer by layer, with a warning if their
+	checkpoint or calibration differs.
+
+*history report* _ID_... [*-o* _FILE_]
+	Markdown for a colleague. For each layer, the first trial is "before", and the
+	last one starred, or else the last, is "after".
+
+*history note* _ID_ _TEXT_, *history star* _ID_, *history unstar* _ID_, *history delete* _ID_
+	An empty note removes the note. Deleting a run deletes its results.
 
 *cache list*, *cache clear*
 	What calibration has left on disk; remove it. It is rebuilt when needed.
@@ -93,6 +113,11 @@ An option shown with "..." may be repeated, or followed by several values.
 *--bos* *each*|*once*|*none*
 	Where the tokenizer adds a BOS token: start each window with it (the
 	default), only the text, or nothing.
+
+*--target* *any*|*transformers*|*vllm*|*gptqmodel*|*llama.cpp*
+	Offer and accept only what that runtime can load: its widths and grids, groups
+	that divide the row, one scheme for layers that it fuses. The default ladder
+	follows the target.
 
 *--sequential*
 	Calibrate each block on the quantized blocks before it; for one layer, on
@@ -206,6 +231,31 @@ The choices are the default ladder (with *keep*, under *--max-kl*) or one of:
 	An old plan's assignment, scored on this checkpoint.
 
 *--pin* fixes the scheme of some layers; a later pin wins.
+
+# EXPORTS
+
+*compressed-tensors*
+	A checkpoint folder with packed weights, config and tokenizer: weight-only in
+	mixed widths, or W8A8 with any smoothing folded in. Widths of 3, 5, 6 and 7
+	bits are packed as compressed-tensors 0.18 and later read them;
+	*--old-packing* is for earlier releases.
+
+*dequantized*
+	A plain F32 checkpoint with the quantized values.
+
+*llm-compressor*, *gptqmodel*
+	A recipe in YAML; a quantize config with *dynamic* rules.
+
+*llama.cpp*
+	A folder with a tensor-type file, an imatrix and the *llama-quantize* command.
+
+*csv*, *markdown*
+	The plan and its sensitivities as a table.
+
+A plan that the format cannot express is refused before any work, with the layers
+named and the *--target* to plan for. An export appears whole or not at all.
+*--force* replaces an earlier one, but never the model or a folder with folders in
+it. Checkpoints are split at *--shard-size*, 2GB.
 
 # KEYS
 
@@ -403,11 +453,19 @@ warnings and hints. Later releases add keys and never take one away.
 	*run*, *tokens*, *perplexity*, *base_perplexity*, *kl*, *kl_stderr*,
 	*top1_agreement*, *bits_per_weight*, *headroom_bits*, *layers*, *chain*
 
+*export*
+	*run*, *format*, *path*, *bytes*
+
 *history list*
-	*runs*: a list of *id*, *time*, *kind*, *model*, *note*, *result_count*
+	*runs*: a list of *id*, *time*, *kind*, *model*, *note*, *result_count*,
+	*bits_per_weight*, *kl*, *stars*
 
 *history show*
-	the run's own keys, its *results*, and its *evaluation* or *plan*
+	the run's own keys, its *results*, *groups* (by layer) and *commands*, and
+	any *evaluation*, *plan* and *plan_layers*
+
+*history diff*
+	*warnings*, *totals*, and *layers*: a list of *layer*, *changed*, *a*, *b*
 
 # ENVIRONMENT
 
@@ -454,4 +512,4 @@ ptqlens plan demo --base gptq,w8,row,sym,a8 --max-kl 0.002 -o w8a8.json
 
 # SEE ALSO
 
-*ptqlens-plan*(5)
+*ptqlens-plan*(5), *ptqlens-history*(5)

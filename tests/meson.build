@@ -32,6 +32,7 @@ python_tests = [
   'cli.test_layout',
   'cli.test_numbers',
   'cli.test_plan',
+  'cli.test_review',
   'cli.test_sweep',
   'screen.test_layer_view',
   'screen.test_model_and_plan',

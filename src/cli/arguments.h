@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "store/history.h"
 #include "study/options.h"
 
 typedef struct {
@@ -11,7 +12,9 @@ typedef struct {
     const char *plan, *from, *base, *format, *output;
     double bpw, size, max_kl, shard_size; /* 0 unless given */
     size_t top;
-    uint64_t given; /* a bit for each row of the table of options */
+    HistoryFilter filter;
+    json_t *request; /* the options that a record must keep to ask for the same again */
+    uint64_t given;  /* a bit for each row of the table of options */
     bool measure, force, old_packing, json, csv, ascii, help, version;
 } Arguments;
 
@@ -25,7 +28,8 @@ typedef struct {
     bool (*run)(const Arguments *arguments, Console *console, Error *error);
 } Command;
 
-/* `commands` begins with the TUI and ends with a NULL name. Every failure is ERROR_USAGE. */
+/* `commands` begins with the TUI and ends with a NULL name. The caller drops `request`, even
+ * after a failure. */
 bool arguments_parse(Arguments *arguments, const Command *commands, const Command **command,
                      char **argv, Error *error);
 

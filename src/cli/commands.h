@@ -7,7 +7,10 @@ typedef bool CommandFunction(const Arguments *arguments, Console *console, Error
 
 CommandFunction command_layers, command_tokenize, command_stats;
 CommandFunction command_try, command_sweep, command_plan, command_eval, command_export;
-CommandFunction command_history_list, command_history_show;
+CommandFunction command_history_list, command_history_show, command_history_diff,
+    command_history_report;
+CommandFunction command_history_note, command_history_star, command_history_unstar,
+    command_history_delete;
 CommandFunction command_cache_list, command_cache_clear;
 
 void print_help(const Command *commands, const Command *command);

@@ -121,7 +121,7 @@ void console_print_table(Console *console, json_t *result, const char *key, cons
 }
 
 void console_line(const char *format, ...) {
-    char line[2048], printable[2 * sizeof line];
+    char line[16384], printable[2 * sizeof line];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);

@@ -29,10 +29,22 @@ static const Command commands[] = {
      1, 1, " --plan --scheme --layer --except ", command_eval},
     {"export", "MODEL", "--plan FILE --format F -o OUT", "hand a plan to a runtime",
      1, 1, " --plan --format --output --force --old-packing --shard-size ", command_export},
-    {"history list", "", "", "the recorded runs",
-     0, 0, "", command_history_list},
-    {"history show", "ID", "[-o FILE]", "a run or a result, with all that reproduces it; -o saves its plan",
-     1, 1, " --output ", command_history_show},
+    {"history list", "", "[FILTER...] [--sort KEY]", "the recorded runs",
+     0, 0, " --model --layer --kind --since --until --note --starred --sort --limit ", command_history_list},
+    {"history show", "ID", "[-o FILE]", "a run or a result, and the command that reproduces it; -o saves its plan",
+     1, 1, " --layer --starred --sort --output ", command_history_show},
+    {"history diff", "ID ID", "", "two runs or plans, layer by layer",
+     2, 2, "", command_history_diff},
+    {"history report", "ID...", "[-o FILE]", "Markdown for a colleague",
+     1, WORD_LIST_LIMIT, " --output ", command_history_report},
+    {"history note", "ID TEXT", "", "attach a note; an empty one removes it",
+     2, 2, "", command_history_note},
+    {"history star", "ID", "", "mark a result or a run that matters",
+     1, 1, "", command_history_star},
+    {"history unstar", "ID", "", "take the mark away",
+     1, 1, "", command_history_unstar},
+    {"history delete", "ID", "", "remove a run with its results, or one result",
+     1, 1, "", command_history_delete},
     {"cache list", "", "", "what calibration has left on disk",
      0, 0, "", command_cache_list},
     {"cache clear", "", "", "remove it",
@@ -54,26 +66,28 @@ static bool run_tui(Arguments *arguments, Error *error) {
            tui_run(&arguments->study, &options, error);
 }
 
-static bool run(char **argv, Error *error) {
-    Arguments arguments;
+static bool run(Arguments *arguments, char **argv, Error *error) {
     const Command *command;
-    if (!arguments_parse(&arguments, commands, &command, argv, error))
+    if (!arguments_parse(arguments, commands, &command, argv, error))
         return false;
-    if (arguments.help)
+    if (arguments->help)
         print_help(commands, command);
-    else if (arguments.version)
+    else if (arguments->version)
         print_version();
-    if (arguments.help || arguments.version)
+    if (arguments->help || arguments->version)
         return true;
 
-    if (arguments.operands.count > 0 && strstr(command->operands, "MODEL"))
-        arguments.study.model = arguments.operands.words[0];
+    if (arguments->operands.count > 0 && strstr(command->operands, "MODEL"))
+        arguments->study.model = arguments->operands.words[0];
     if (!command->run)
-        return run_tui(&arguments, error);
-    arguments.study.kind = command->name;
+        return run_tui(arguments, error);
+    arguments->study.kind = command->name;
+    /* Trials say enough themselves, and a plan file may change; the history has a copy. */
+    if (command->run != command_try && !arguments->plan && !arguments->from)
+        arguments->study.request = arguments->request;
     Console console;
-    console_open(&console, &arguments);
-    bool ok = command->run(&arguments, &console, error);
+    console_open(&console, arguments);
+    bool ok = command->run(arguments, &console, error);
     console_close(&console, ok);
     return ok;
 }
@@ -82,7 +96,9 @@ int main(int argc, char **argv) {
     (void)argc;
     gsl_set_error_handler_off();
     Error error;
-    bool ok = run(argv, &error);
+    Arguments arguments;
+    bool ok = run(&arguments, argv, &error);
+    json_decref(arguments.request);
     if (ok && (fflush(stdout) != 0 || ferror(stdout)))
         ok = error_set(&error, "cannot write to standard output");
     if (ok)

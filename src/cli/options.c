@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -32,6 +33,14 @@ const Option option_table[] = {
     {"--old-packing", "", TAKES_NOTHING, FIELD(old_packing), 0, 0, false, "pack odd widths for compressed-tensors before 0.18"},
     {"--shard-size", "2GB", TAKES_BYTES, FIELD(shard_size), 0, 0, false, "the largest file of an exported checkpoint"},
     {"--output", "FILE", TAKES_WORD, FIELD(output), 0, 0, false, "or -o: where to write"},
+    {"--model", "TEXT", TAKES_WORD, FIELD(filter.model), 0, 0, false, "only runs whose model has this in its name"},
+    {"--kind", "KIND", TAKES_WORD, FIELD(filter.kind), 0, 0, false, "tui, try, sweep, plan, eval or export"},
+    {"--since", "DATE", TAKES_WORD, FIELD(filter.since), 0, 0, false, "from this day on, in UTC: 2026-03-14"},
+    {"--until", "DATE", TAKES_WORD, FIELD(filter.until), 0, 0, false, "up to and including this day"},
+    {"--note", "TEXT", TAKES_WORD, FIELD(filter.note), 0, 0, false, "only runs with this in a note"},
+    {"--starred", "", TAKES_NOTHING, FIELD(filter.starred), 0, 0, false, "only what has a star"},
+    {"--sort", "[-]KEY", TAKES_WORD, FIELD(filter.sort), 0, 0, false, "by a heading of --csv; a minus for falling"},
+    {"--limit", "N", TAKES_COUNT, FIELD(filter.limit), 1, UINT32_MAX, false, "at most N runs"},
     {"--ascii", "", TAKES_NOTHING, FIELD(ascii), 0, 0, false, "draw with ASCII only"},
 
     {"--calib", "FILE", TAKES_WORDS, FIELD(study.calibration), 0, 0, true, "calibration text (default: the bundled text)"},
@@ -85,7 +94,25 @@ static bool parse_amount(const Option *option, const char *text, double *value, 
                        is_size ? "a size such as 90MB or 4.5GB" : "a positive number", text);
 }
 
+static bool is_among(const Option *option, const char *names) {
+    char word[32];
+    return strstr(names, text_format(word, sizeof word, " %s ", option->name)) != NULL;
+}
+
+/* A run records its calibration anyway, and where its output goes does not matter. */
+static bool add_to_request(const Option *option, const char *text, json_t *request, Error *error) {
+    if (option->shared ? !is_among(option, " --text --eval-tokens --embeddings ")
+                       : is_among(option, " --output "))
+        return true;
+    return json_push(request, json_string(option->name), error) &&
+           (!text ||
+            json_push(request, is_among(option, " --text ") ? json_path(text) : json_text(text),
+                      error));
+}
+
 bool option_store(const Option *option, const char *text, Arguments *arguments, Error *error) {
+    if (!add_to_request(option, text, arguments->request, error))
+        return false;
     void *field = (char *)arguments + option->offset;
     if (option->takes == TAKES_NOTHING) {
         *(bool *)field = true;
@@ -119,9 +146,7 @@ bool option_store(const Option *option, const char *text, Arguments *arguments, 
 }
 
 bool option_suits(const Option *option, const Command *command) {
-    char word[32];
-    return option->shared ||
-           strstr(command->options, text_format(word, sizeof word, " %s ", option->name));
+    return option->shared || is_among(option, command->options);
 }
 
 bool option_given(const Arguments *arguments, const char *name) {

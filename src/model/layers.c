@@ -19,11 +19,14 @@ static bool layer_matches(const Layer *layer, const char *pattern) {
 }
 
 /* From the strictest way to name a layer to the loosest. */
-typedef enum { BY_NAME, BY_WHOLE_PARTS, BY_ANY_PART, NAMING_COUNT } Naming;
+typedef enum { BY_NAME, BY_WHOLE_PARTS, BY_START_OF_PART, BY_ANY_PART, NAMING_COUNT } Naming;
 
 static bool is_named(const Layer *layer, const char *part, Naming naming) {
     if (naming == BY_NAME)
         return strcmp(layer->name, part) == 0;
+    char pattern[2 * TENSOR_MAX_NAME];
+    if (naming == BY_START_OF_PART)
+        return layer_matches(layer, text_format(pattern, sizeof pattern, "%s*", part));
     return naming == BY_WHOLE_PARTS ? layer_matches(layer, part)
                                     : strcasestr(layer->name, part) != NULL;
 }

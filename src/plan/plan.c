@@ -89,9 +89,11 @@ PlanSize plan_size(const Plan *plan) {
         double bits = layer_bits(layer, &plan->schemes[i]);
         *(layer_in_usual_scope(layer, false) ? &size.block_bytes : &size.table_bytes) += bits / 8;
         size.other_bytes += vector_bytes(plan, layer->bias);
+        size.original_bytes += (double)layer->weight->bytes;
         size.bits += plan->in_scope[i] ? bits : 0;
         size.weights += plan->in_scope[i] ? (double)layer->weight->elements : 0;
     }
+    size.original_bytes += size.other_bytes;
     size.bits_per_weight = size.bits / size.weights;
     size.bytes = ceil(size.block_bytes + size.table_bytes + size.other_bytes);
     size.block_bytes = floor(size.block_bytes);

@@ -30,6 +30,7 @@ typedef struct {
     /* Bytes of the whole export, a tied table counted once. The head counts among the tables; the
      * rest is norms and biases. */
     double bytes, block_bytes, table_bytes, other_bytes;
+    double original_bytes; /* with every layer kept */
 } PlanSize;
 
 PlanSize plan_size(const Plan *plan);

@@ -32,6 +32,8 @@ const Column result_columns[] = {
     {"damping", NULL, CELL_FIGURE},
     {"seconds.factor", NULL, CELL_SECONDS},
     {"seconds.solve", "time", CELL_SECONDS},
+    {"starred", "", CELL_STARS},
+    {"note", "note", CELL_TEXT},
     {0},
 };
 
@@ -89,11 +91,23 @@ const Column export_columns[] = {
 
 const Column run_columns[] = {
     {"id", "id", CELL_COUNT},
+    {"stars", "", CELL_STARS},
     {"time", "time", CELL_TEXT},
     {"kind", "kind", CELL_TEXT},
     {"result_count", "results", CELL_COUNT},
+    {"bits_per_weight", "bits/w", CELL_FIXED},
+    {"kl", "KL", CELL_FIGURE},
     {"model", "model", CELL_TEXT},
     {"note", "note", CELL_TEXT},
+    {0},
+};
+
+const Column group_columns[] = {
+    {"layer", "layer", CELL_TEXT},
+    {"trials", "trials", CELL_COUNT},
+    {"stars", "", CELL_STARS},
+    {"id", "id", CELL_COUNT},
+    {"scheme", "starred or last", CELL_TEXT},
     {0},
 };
 
@@ -110,6 +124,9 @@ const Column run_detail_columns[] = {
     {"bos", "BOS", CELL_TEXT},
     {"seed", "seed", CELL_COUNT},
     {"sequential", "sequential", CELL_TEXT},
+    {"target", "target", CELL_TEXT},
+    {"format", "format", CELL_TEXT},
+    {"path", "written to", CELL_TEXT},
     {"version", "ptqlens version", CELL_TEXT},
     {"kernel", "kernel", CELL_TEXT},
     {"threads", "threads", CELL_COUNT},

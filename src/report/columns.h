@@ -11,5 +11,6 @@ extern const Column plan_layer_columns[];
 extern const Column sensitivity_columns[];
 extern const Column export_columns[];
 extern const Column run_columns[];
+extern const Column group_columns[];
 extern const Column run_detail_columns[];
 extern const Column cache_columns[];

@@ -63,7 +63,12 @@ void markdown_write_fields(FILE *out, const Column *columns, const json_t *row) 
     fputc('\n', out);
 }
 
-void markdown_write_command(FILE *out, const char *command) {
-    char printable[LINE_ROOM];
-    fprintf(out, "```sh\n%s\n```\n\n", text_printable(printable, sizeof printable, command));
+void markdown_write_commands(FILE *out, const json_t *lines) {
+    fputs("```sh\n", out);
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        char printable[LINE_ROOM];
+        const char *line = json_string_value(json_array_get(lines, i));
+        fprintf(out, "%s\n", text_printable(printable, sizeof printable, line));
+    }
+    fputs("```\n\n", out);
 }

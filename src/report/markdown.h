@@ -11,5 +11,5 @@ void markdown_write_table(FILE *out, const Column *columns, const json_t *rows);
 /* One row as a list. */
 void markdown_write_fields(FILE *out, const Column *columns, const json_t *row);
 
-/* One line of shell. */
-void markdown_write_command(FILE *out, const char *command);
+/* A list of shell commands. */
+void markdown_write_commands(FILE *out, const json_t *lines);

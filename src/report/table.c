@@ -1,6 +1,7 @@
 #include "report/table.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -49,13 +50,57 @@ static void format_number(Cell *cell, double number, CellFormat format) {
 Cell cell_format(const json_t *row, const Column *column) {
     const json_t *value = cell_value(row, column);
     Cell cell = {"-"};
-    if (json_is_number(value))
+    if (column->format == CELL_STARS)
+        text_format(cell.text, sizeof cell.text, "%s",
+                    json_is_true(value) || json_integer_value(value) ? "*" : "");
+    else if (json_is_number(value))
         format_number(&cell, json_number_value(value), column->format);
     else if (json_is_string(value))
         text_printable(cell.text, sizeof cell.text, json_string_value(value));
     else if (json_is_boolean(value))
         text_format(cell.text, sizeof cell.text, json_is_true(value) ? "yes" : "no");
     return cell;
+}
+
+typedef struct {
+    json_t *row;
+    const json_t *value;
+    size_t place;
+    int direction;
+} Sortable;
+
+static int compare_rows(const void *left, const void *right) {
+    const Sortable *a = left, *b = right;
+    if (!a->value != !b->value)
+        return a->value ? -1 : 1;
+    double x = json_number_value(a->value) + json_is_true(a->value);
+    double y = json_number_value(b->value) + json_is_true(b->value);
+    int order = json_is_string(a->value) && json_is_string(b->value)
+                    ? strverscmp(json_string_value(a->value), json_string_value(b->value))
+                    : (x > y) - (x < y);
+    return order ? order * a->direction : (a->place > b->place) - (a->place < b->place);
+}
+
+bool table_sort(json_t *rows, const Column *columns, const char *key, Error *error) {
+    int direction = key[0] == '-' ? -1 : 1;
+    const Column *column = columns;
+    while (column->key && strcasecmp(column->key, key + (direction < 0)) != 0)
+        column++;
+    if (!column->key)
+        return error_usage(error, "cannot sort by \"%s\"; the headings of --csv are the keys", key);
+    size_t count = json_array_size(rows);
+    Sortable *sorted = memory_new(count, sizeof *sorted, error);
+    if (!sorted)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        json_t *row = json_incref(json_array_get(rows, i));
+        sorted[i] = (Sortable){row, cell_value(row, column), i, direction};
+    }
+    qsort(sorted, count, sizeof *sorted, compare_rows);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(rows, i, sorted[i].row);
+    free(sorted);
+    return true;
 }
 
 /* `row` is NULL for the titles. A column of width 0 is left out. */

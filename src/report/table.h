@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "base/error.h"
+
 typedef enum {
     CELL_TEXT,
     CELL_COUNT,
@@ -14,6 +16,7 @@ typedef enum {
     CELL_SQNR,   /* a relative error, in dB */
     CELL_PERCENT,
     CELL_SECONDS,
+    CELL_STARS, /* a star for true, or for a count above 0 */
 } CellFormat;
 
 /* A list of columns ends with a NULL key. */
@@ -35,6 +38,10 @@ bool column_is_shown(const Column *column, const json_t *rows);
 
 /* Printable text; "-" for null. */
 Cell cell_format(const json_t *row, const Column *column);
+
+/* By the column with this key, falling if a minus comes before it; nulls go last, and equal rows
+ * keep their order. */
+bool table_sort(json_t *rows, const Column *columns, const char *key, Error *error);
 
 /* Aligned for a terminal, without the columns that are null throughout. */
 void table_write_text(FILE *out, const Column *columns, const json_t *rows);

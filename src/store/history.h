@@ -1,11 +1,35 @@
-/* Reads from the history. The caller drops what these return. */
+/* Reviewing the history; none of it needs a model. The caller drops what these return. */
 #pragma once
 
 #include "store/store.h"
 
-/* The runs, newest first, each with its `result_count`. */
-json_t *history_runs(Store *store, Error *error);
+/* A NULL field lets everything through. Text matches any part, in any letter case, with * for any
+ * characters; a run matches by its own note and star or by a result's. */
+typedef struct {
+    const char *model, *layer, *kind, *note;
+    const char *since, *until; /* UTC, inclusive: 2026-03, 2026-03-14 or 2026-03-14T09:30 */
+    bool starred;
+    const char *sort; /* a key of the rows, with a minus before it for falling; NULL for "-id" */
+    size_t limit;     /* 0 for all */
+} HistoryFilter;
 
-/* A run with its `results`, and its `evaluation` or `plan` if it has one. Given a result's id: its
- * run, with that result alone. */
+/* Rows of id, time, kind, model, result_count, bits_per_weight, kl, stars and note. */
+json_t *history_runs(Store *store, const HistoryFilter *filter, Error *error);
+
+/* A run's columns, with:
+ *   results      in the order made, each with its note, star and latest `measurement`
+ *   groups       a row a layer: layer, trials, stars, and the id and scheme of its chosen result,
+ *                which is the last one starred, or else the last
+ *   evaluation   if it is one
+ *   plan         if it has one; then also path, format, bytes and old_packing, and
+ *   plan_layers  a row a layer: layer, scheme, and the figures that the history has for it
+ * Given a result's id: its run, with that result alone and `result` set to the id. */
 json_t *history_entry(Store *store, int64_t id, Error *error);
+
+/* These take the id of a run or a result. An empty note removes it. */
+bool history_note(Store *store, int64_t id, const char *note, Error *error);
+bool history_star(Store *store, int64_t id, bool starred, Error *error);
+bool history_delete(Store *store, int64_t id, Error *error);
+
+/* The error for an id that is neither. Returns false. */
+bool history_unknown_id(const Store *store, int64_t id, Error *error);

@@ -28,8 +28,9 @@ json_t *recall_measurement(Store *store, const ResultKey *key, Hash text, Error 
                        key_values(key, "text", json_string(text.text)), error);
 }
 
-bool recall_run(Store *store, const char *kind, Hash identity, int64_t *id, Error *error) {
+bool recall_run(Store *store, Run *run, Error *error) {
     return store_integer(store,
-                         "SELECT max(id) FROM runs WHERE identity = :identity AND kind = :kind",
-                         json_pack("{ss ss}", "identity", identity.text, "kind", kind), id, error);
+                         "SELECT max(id) FROM runs WHERE identity = :identity AND kind = :kind"
+                         " AND target = :target AND request IS :request",
+                         json_incref(run->row), &run->id, error);
 }

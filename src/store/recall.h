@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "store/result.h"
-#include "store/store.h"
+#include "store/record.h"
 
 typedef struct {
     Hash identity;
@@ -17,5 +16,6 @@ bool recall_result(Store *store, const ResultKey *key, bool predicted, Result *r
 /* A list of at most one row of the measurements table. The caller drops it. */
 json_t *recall_measurement(Store *store, const ResultKey *key, Hash text, Error *error);
 
-/* The id of the latest run of this kind and identity, or 0. */
-bool recall_run(Store *store, const char *kind, Hash identity, int64_t *id, Error *error);
+/* Makes `run` continue the latest one of its kind, identity, target and request, if there is one.
+ */
+bool recall_run(Store *store, Run *run, Error *error);

@@ -10,6 +10,12 @@ enum {
     RETRY_MILLISECONDS = 20
 };
 
+#define SUMMARIZE_PLAN                                                                             \
+    " UPDATE run_summaries SET bits_per_weight = new.plan ->> 'bits_per_weight',"                  \
+    "  kl = iif(new.plan ->> 'estimate', NULL, new.plan ->> 'measured_kl'),"                       \
+    "  layers = (SELECT json_group_array(key) FROM json_each(new.plan, '$.layers')"                \
+    "            WHERE value != 'keep') WHERE run = new.run; "
+
 /* Step i takes a file from user_version i to i + 1. A released step never changes. */
 static const char *const migrations[] = {
     "CREATE TABLE counter (last_id INTEGER NOT NULL);"
@@ -32,6 +38,8 @@ static const char *const migrations[] = {
     "  version TEXT NOT NULL,"
     "  kernel TEXT NOT NULL,"
     "  threads INTEGER NOT NULL,"
+    "  request JSON TEXT,"
+    "  starred BOOLEAN NOT NULL DEFAULT 0,"
     "  note TEXT);"
     "CREATE INDEX runs_by_identity ON runs (identity);"
     "CREATE TABLE results ("
@@ -56,7 +64,11 @@ static const char *const migrations[] = {
     "  damping REAL,"
     "  factor_seconds REAL,"
     "  solve_seconds REAL,"
+    "  starred BOOLEAN NOT NULL DEFAULT 0,"
+    "  note TEXT,"
     "  UNIQUE (run, layer, scheme));"
+    "CREATE INDEX starred_results ON results (run) WHERE starred;"
+    "CREATE INDEX noted_results ON results (run) WHERE note IS NOT NULL;"
     "CREATE TABLE evaluations ("
     "  run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,"
     "  text_files JSON TEXT NOT NULL,"
@@ -87,7 +99,33 @@ static const char *const migrations[] = {
     "  format TEXT,"
     "  bytes INTEGER,"
     "  old_packing BOOLEAN,"
-    "  plan JSON TEXT NOT NULL);",
+    "  plan JSON TEXT NOT NULL);"
+
+    /* What lists and filters need, so that they never read all results or plans. */
+    "CREATE TABLE run_summaries ("
+    "  run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,"
+    "  result_count INTEGER NOT NULL DEFAULT 0,"
+    "  bits_per_weight REAL,"
+    "  kl REAL,"
+    "  layers JSON TEXT NOT NULL DEFAULT '[]');"
+    "CREATE TRIGGER summarize_run AFTER INSERT ON runs BEGIN"
+    "  INSERT INTO run_summaries (run) VALUES (new.id); END;"
+    "CREATE TRIGGER summarize_result AFTER INSERT ON results BEGIN"
+    "  UPDATE run_summaries SET result_count = result_count + 1,"
+    "    layers = iif(instr(layers, json_quote(new.layer)), layers,"
+    "                 json_insert(layers, '$[#]', new.layer)) WHERE run = new.run; END;"
+    "CREATE TRIGGER summarize_plan AFTER INSERT ON plans BEGIN" SUMMARIZE_PLAN "END;"
+    "CREATE TRIGGER summarize_draft AFTER UPDATE ON plans BEGIN" SUMMARIZE_PLAN "END;"
+
+    "CREATE VIEW run_list AS SELECT id, time, kind, model, result_count, bits_per_weight, kl,"
+    "  starred + (SELECT count(*) FROM results WHERE results.run = runs.id AND results.starred)"
+    "  AS stars, note FROM runs JOIN run_summaries ON run_summaries.run = runs.id;"
+    "CREATE VIEW trials AS SELECT results.*, time, kind, model, model_hash, calibration_hash,"
+    "  tokens, seq_len, seed, sequential FROM results JOIN runs ON runs.id = run;"
+    "CREATE VIEW model_scores AS SELECT evaluations.*, time, model, model_hash, calibration_hash,"
+    "  sequential, note FROM evaluations JOIN runs ON runs.id = run;"
+    "CREATE VIEW plan_layers AS SELECT run, key AS layer, value AS scheme"
+    "  FROM plans, json_each(plan, '$.layers');",
 };
 
 static bool read_version(Store *store, size_t *version, Error *error) {

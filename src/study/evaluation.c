@@ -59,6 +59,14 @@ bool study_measure_plan(Study *study, Plan *plan, const Progress *progress, Erro
     return figures != NULL;
 }
 
+static bool record_plan(Study *study, const Plan *plan, Run *run, Error *error) {
+    json_t *row = json_object();
+    bool ok = json_put(row, "plan", study_plan_object(study, plan, error), error) &&
+              record_detail(study->store, run, "plans", row, error);
+    json_decref(row);
+    return ok;
+}
+
 json_t *study_evaluate(Study *study, Plan *plan, const Progress *progress, Error *error) {
     Run run = {0};
     json_t *figures = NULL;
@@ -67,7 +75,8 @@ json_t *study_evaluate(Study *study, Plan *plan, const Progress *progress, Error
         (figures = compare_plan(study, plan, false, progress, error)) &&
         json_put(figures, "bits_per_weight", json_real(plan_size(plan).bits_per_weight), error) &&
         json_put(figures, "layers", plan_layers_json(plan, false), error) &&
-        record_detail(study->store, &run, "evaluations", figures, error);
+        record_detail(study->store, &run, "evaluations", figures, error) &&
+        record_plan(study, plan, &run, error);
     json_decref(run.row);
     if (ok)
         return figures;

@@ -1,6 +1,7 @@
 /* What the user asked of a study. The strings are borrowed for the study's life. */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 #include "base/text.h"
@@ -22,6 +23,9 @@ typedef struct {
     size_t threads;               /* 0 for every core */
     const char *database, *cache; /* NULL for the XDG folders */
     const char *kind;             /* of the run in the history: "tui", "try", "eval" */
+    /* The words, beside the model and its calibration, that ask for that run again; NULL if the
+     * run itself says enough. */
+    json_t *request;
 } StudyOptions;
 
 static inline StudyOptions study_options_default(void) {

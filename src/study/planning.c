@@ -186,3 +186,14 @@ bool study_options_inherit(StudyOptions *options, const json_t *calibration, Err
         config_fail(config, "bos must be each, once or none");
     return !failed || error_about(error, "calibration");
 }
+
+bool study_options_reopen(StudyOptions *options, const json_t *entry, Error *error) {
+    json_t *calibration = json_copy((json_t *)entry);
+    const json_t *files = json_object_get(entry, "calibration_files");
+    options->model = json_text_or(entry, "model", options->model);
+    bool ok = json_put(calibration, "files", json_incref((json_t *)files), error) &&
+              study_options_inherit(options, calibration, error) &&
+              (options->target = target_find(json_text_or(entry, "target", "any"), error));
+    json_decref(calibration);
+    return ok;
+}

@@ -21,5 +21,9 @@ json_t *study_keep_plan(Study *study, const Plan *plan, const char *path, int64_
 bool study_plan_origin(Study *study, const json_t *object, bool *same_model, bool *same_tokens,
                        const Progress *progress, Error *error);
 
+/* Takes the model and calibration of an entry from history_entry into the options, which then
+ * borrow its strings. */
+bool study_options_reopen(StudyOptions *options, const json_t *entry, Error *error);
+
 /* Takes a plan's `calibration` object into the options, which then borrow its strings. */
 bool study_options_inherit(StudyOptions *options, const json_t *calibration, Error *error);

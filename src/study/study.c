@@ -76,7 +76,7 @@ static bool describe_calibration(const Study *study, json_t *row, Error *error) 
     return json_put(row, "calibration_files", json_incref(text->files), error) &&
            json_put(row, "calibration_hash", json_string(text->windows.hash.text), error) &&
            json_put(row, "tokens", json_integer((json_int_t)text->summary.tokens), error) &&
-           json_put(row, "seq_len", json_integer((json_int_t)text->windows.length), error) &&
+           json_put(row, "seq_len", json_integer((json_int_t)text->seq_len), error) &&
            json_put(row, "bos", json_string(bos_mode_names[study->options.bos]), error);
 }
 
@@ -92,12 +92,13 @@ bool study_describe_run(Study *study, const char *kind, Run *run, const Progress
     study->identity = hash_extend_text(study->model_hash, "%s %zu %d %s %s",
                                        study->calibration_text.windows.hash.text, options->seed,
                                        options->sequential, PTQLENS_VERSION, ptq_kernel_name());
-    json_t *row =
-        json_pack("{ss sb ss ss so ss sI ss ss si}", "target", options->target->name, "sequential",
-                  options->sequential, "identity", study->identity.text, "kind", kind, "model",
-                  study_model_source(study), "model_hash", study->model_hash.text, "seed",
-                  (json_int_t)study->options.seed, "version", PTQLENS_VERSION, "kernel",
-                  ptq_kernel_name(), "threads", ptq_threads());
+    json_t *row = json_pack("{sO? ss sb ss ss so ss sI ss ss si}", "request",
+                            strcmp(kind, options->kind) == 0 ? options->request : NULL, "target",
+                            options->target->name, "sequential", options->sequential, "identity",
+                            study->identity.text, "kind", kind, "model", study_model_source(study),
+                            "model_hash", study->model_hash.text, "seed",
+                            (json_int_t)study->options.seed, "version", PTQLENS_VERSION, "kernel",
+                            ptq_kernel_name(), "threads", ptq_threads());
     if (!row)
         return error_set(error, "out of memory");
     if (model_can_run(study->model) && !describe_calibration(study, row, error)) {

@@ -103,7 +103,7 @@ bool study_sweep(Study *study, Menu *menu, const SweepObserver *observer, const 
         .study = study, .menu = menu, .observer = observer, .count = {progress, "sweeping", 0, 0}};
     sweep.inner = progress_part(&sweep.count);
     bool ok = study_describe_run(study, "sweep", &study->sweep_run, progress, error) &&
-              recall_run(study->store, "sweep", study->identity, &study->sweep_run.id, error) &&
+              recall_run(study->store, &study->sweep_run, error) &&
               (sweep.pending = memory_new(layers, MENU_CHOICES * sizeof(bool), error));
     for (size_t layer = 0; ok && layer < layers; layer++)
         ok = recall_layer(&sweep, layer, error) && progress_poll(progress, error);

@@ -16,6 +16,7 @@ class History(Workspace):
         (run,) = self.json("history", "list")["runs"]
         self.assertEqual((run["kind"], run["model"], run["note"]), ("try", "demo", None))
         shown = self.json("history", "show", run["id"])
+        results = [{**result, "starred": False, "note": None} for result in results]
         self.assertEqual(shown["results"], results)
         self.assertEqual(results[0]["scheme"], "gptq,w3,g32,asym")
         self.assertEqual((shown["seed"], shown["tokens"], shown["seq_len"]), (7, 1024, 128))

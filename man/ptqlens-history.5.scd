@@ -1,0 +1,67 @@
+ptqlens-history(5)
+
+# NAME
+
+ptqlens-history - the SQLite database of results
+
+# DESCRIPTION
+
+The history is _$XDG_DATA_HOME/ptqlens/history.db_, or the file that *--db*
+names. It is in WAL mode, so it belongs on a local disk, and any number of
+programs may read and write it at once. Its *application_id* is 0x5054514C and
+its *user_version* is 1. A later release upgrades it in place, whole.
+
+A _run_ is one command, or one sitting in the TUI. A _result_ is one scheme on
+one layer, and belongs to a run. Both draw their ids from one series, and an id
+is never used twice. Times are in UTC. Figures have the names and meanings of
+*--json*; see *ptqlens*(1).
+
+Query the views, whose columns later releases keep. Make changes with *ptqlens
+history*, which keeps its summaries right.
+
+# VIEWS
+
+*run_list*
+	A row a run: *id*, *time*, *kind*, *model*, *result_count*, *stars*, *note*;
+	and for a plan, *bits_per_weight* and its measured *kl*.
+
+*trials*
+	A row a result: *id*, *run*, *layer*, *scheme*, its figures, *diagnosis*,
+	*starred*, *note*; and its run's *time*, *kind*, *model*, *model_hash*,
+	*calibration_hash*, *tokens*, *seq_len*, *seed*, *sequential*. *measured_kl* is
+	the latest measurement.
+
+*model_scores*
+	A row an evaluation: *run*, *perplexity*, *base_perplexity*, *kl*, *kl_stderr*,
+	*top1_agreement*, *bits_per_weight*, *tokens*, *text_hash*, *chain* and
+	*layers* (as JSON); and its run's *time*, *model*, *model_hash*,
+	*calibration_hash*, *sequential*, *note*.
+
+*plan_layers*
+	*run*, *layer* and *scheme*, for each plan, evaluation and export.
+
+# IDENTITY
+
+Two results compare when their *model_hash*, *calibration_hash*, *seed* and
+*sequential* are equal. A sweep reuses a result when the program's version and
+kernels are the same too.
+
+# EXAMPLES
+
+The layers that suffer most at four bits:
+
+```
+SELECT layer, max(predicted_kl) AS kl FROM trials
+WHERE model = 'demo' AND scheme = 'gptq,w4,g64,asym'
+GROUP BY layer ORDER BY kl DESC LIMIT 5;
+```
+
+Size against quality:
+
+```
+SELECT run, bits_per_weight, kl FROM model_scores ORDER BY bits_per_weight;
+```
+
+# SEE ALSO
+
+*ptqlens*(1), *sqlite3*(1)

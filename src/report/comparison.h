@@ -1,0 +1,13 @@
+/* Two entries of the history, layer by layer. */
+#pragma once
+
+#include "base/error.h"
+#include "report/table.h"
+
+/* For entries from history_entry: `warnings` (sentences), `totals` (a row each) and `layers` (rows
+ * of layer, changed, and the two sides `a` and `b`, either of which may be null). Results that
+ * have a scheme in common are paired by it; otherwise each layer's chosen results are. The caller
+ * drops the object. */
+json_t *compare_entries(const json_t *a, const json_t *b, Error *error);
+
+extern const Column comparison_columns[], totals_columns[];

@@ -1,0 +1,89 @@
+#include "store/history.h"
+
+#include "base/json.h"
+#include "store/result.h"
+
+#define CHOSEN_RESULTS " FROM results WHERE run = :id OR results.id = :id"
+
+static json_t *query_id(Store *store, const char *sql, int64_t id, Error *error) {
+    return store_query(store, sql, json_pack("{sI}", "id", (json_int_t)id), error);
+}
+
+static bool add_rows(Store *store, json_t *entry, const char *key, const char *sql, int64_t id,
+                     Error *error) {
+    json_t *rows = query_id(store, sql, id, error);
+    return rows && json_put(entry, key, rows, error);
+}
+
+/* Puts the first row, if there is one, under `key`; or its columns into the object itself. */
+static bool add_row(Store *store, json_t *object, const char *key, const char *sql, int64_t id,
+                    Error *error) {
+    json_t *rows = query_id(store, sql, id, error);
+    json_t *row = json_array_get(rows, 0);
+    bool ok =
+        rows &&
+        (!row || (key ? json_put(object, key, json_incref(row), error)
+                      : json_object_update(object, row) == 0 || error_set(error, "out of memory")));
+    json_decref(rows);
+    return ok;
+}
+
+static bool add_results(Store *store, json_t *entry, int64_t id, Error *error) {
+    json_t *rows = query_id(store, "SELECT *" CHOSEN_RESULTS " ORDER BY id", id, error);
+    bool ok = rows && json_put(entry, "results", json_array(), error);
+    for (size_t i = 0; ok && i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        Result result = result_from_row(row);
+        json_t *shown = result_json(&result);
+        ok =
+            json_push(json_object_get(entry, "results"), shown, error) &&
+            json_put(shown, "starred", json_incref(json_object_get(row, "starred")), error) &&
+            json_put(shown, "note", json_incref(json_object_get(row, "note")), error) &&
+            (!json_is_number(json_object_get(row, "measured_kl")) ||
+             add_row(store, shown, "measurement",
+                     "SELECT * FROM measurements WHERE result = :id"
+                     " ORDER BY kl = (SELECT measured_kl FROM results WHERE id = :id) DESC LIMIT 1",
+                     result.id, error));
+    }
+    json_decref(rows);
+    return ok;
+}
+
+static bool add_details(Store *store, json_t *entry, int64_t id, Error *error) {
+    /* Beside max(), SQLite takes the other columns from the row that has the maximum. */
+    static const char groups[] =
+        "SELECT layer, trials, stars, id, scheme FROM ("
+        " SELECT layer, count(*) AS trials, sum(starred) AS stars, id, scheme,"
+        " max(starred << 62 | id), sum(id) / count(*) AS place" CHOSEN_RESULTS
+        " GROUP BY layer) ORDER BY place";
+    static const char plan_layers[] =
+        "SELECT listed.layer, listed.scheme, bits_per_weight, bytes, output_error, predicted_kl,"
+        " diagnosis FROM plan_layers AS listed LEFT JOIN results ON results.id = ("
+        "  SELECT results.id FROM runs CROSS JOIN results ON results.run = runs.id"
+        "  WHERE identity = (SELECT identity FROM runs WHERE id = :id) AND layer = listed.layer"
+        "  AND scheme = listed.scheme ORDER BY predicted_kl IS NULL LIMIT 1)"
+        " WHERE listed.run = :id";
+    return add_results(store, entry, id, error) &&
+           add_rows(store, entry, "groups", groups, id, error) &&
+           add_row(store, entry, NULL, "SELECT id AS result FROM results WHERE id = :id", id,
+                   error) &&
+           add_row(store, entry, "evaluation", "SELECT * FROM evaluations WHERE run = :id", id,
+                   error) &&
+           add_row(store, entry, NULL,
+                   "SELECT path, format, bytes, old_packing, plan FROM plans WHERE run = :id", id,
+                   error) &&
+           (!json_object_get(entry, "plan") ||
+            add_rows(store, entry, "plan_layers", plan_layers, id, error));
+}
+
+json_t *history_entry(Store *store, int64_t id, Error *error) {
+    json_t *entry = json_object();
+    if (add_row(store, entry, NULL,
+                "SELECT * FROM runs WHERE id IN (:id, (SELECT run FROM results WHERE id = :id))",
+                id, error) &&
+        (json_object_size(entry) > 0 || history_unknown_id(store, id, error)) &&
+        add_details(store, entry, id, error))
+        return entry;
+    json_decref(entry);
+    return NULL;
+}
