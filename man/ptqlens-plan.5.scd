@@ -66,6 +66,9 @@ They describe the plan as it was saved. After an edit, *ptqlens plan* _MODEL_
 	The whole export, a tied table counted once; and its *blocks*, *tables* (with
 	the head) and *other* (norms and biases).
 
+*estimate*
+	True if the plan has K-quants, whose KL is only estimated.
+
 *predicted_kl*, *measured_kl*
 	The sum of the layers' predictions; the KL on held-out text, or null.
 

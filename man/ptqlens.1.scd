@@ -200,6 +200,12 @@ A scheme is a list of words with commas, in any order and letter case:
 	Remove a share of the weights, or two of every four: by saliency with the OBS
 	update under *gptq*, by magnitude under *rtn*. It implies *order=natural*.
 
+*q4_0*, *q4_1*, *q5_0*, *q5_1*, *q8_0*, *q2_k* ... *q6_k*
+	One of ggml's types, with no other word. Where it does not divide the row,
+	llama.cpp's fallback takes its place. K-quants are scored on a nearby grid:
+	their KL is labelled an estimate (*estimate* in JSON), and cannot back
+	*--max-kl*.
+
 A combination that makes no sense is refused with its reason.
 
 # PLANNING

@@ -21,7 +21,9 @@ static Plan *plan_from_options(const Job *job, Error *error) {
     for (size_t i = 0; plan && i < job->model->layer_count; i++)
         if (menu->layers[i].ladder.count > 0)
             plan_set(plan, i,
-                     arguments->layers.count ? ladder.schemes : menu->layers[i].ladder.schemes);
+                     arguments->layers.count && !ptq_scheme_is_ggml(ladder.schemes)
+                         ? ladder.schemes
+                         : menu->layers[i].ladder.schemes);
     free(menu);
     return plan;
 }

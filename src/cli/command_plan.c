@@ -24,8 +24,10 @@ static bool apply_pin(Menu *menu, const char *pin, Error *error) {
     bool ok = named && scheme_parse(&scheme, equals + 1, error) &&
               model_mark_layers(model, pattern, named, true, error);
     for (size_t i = 0; ok && i < model->layer_count; i++)
-        if (named[i])
-            menu_pin(menu, i, &scheme, NAN);
+        if (named[i]) {
+            PtqScheme stored = scheme_as_stored(model, i, &scheme);
+            menu_pin(menu, i, &stored, NAN);
+        }
     free(named);
     return ok;
 }
@@ -41,6 +43,16 @@ static bool has_budget(const Arguments *arguments) {
     return arguments->bpw > 0 || arguments->size > 0 || arguments->max_kl > 0;
 }
 
+static void allow_keeping(Ladder *ladder, bool drop_estimates) {
+    Ladder offered = *ladder;
+    PtqScheme keep = scheme_keep();
+    ladder->count = 0;
+    for (size_t i = 0; i < offered.count; i++)
+        if (!drop_estimates || !ptq_scheme_is_estimate(&offered.schemes[i]))
+            ladder_add(ladder, &offered.schemes[i]);
+    ladder_add(ladder, &keep);
+}
+
 static Menu *make_menu(const Job *job, Error *error) {
     const Arguments *arguments = job->arguments;
     if (arguments->from)
@@ -51,13 +63,25 @@ static Menu *make_menu(const Job *job, Error *error) {
         return NULL;
     Menu *menu = job_menu(job, &ladder, arguments->size > 0, error);
     /* Unless the user lists the schemes, a layer may stay as it is to meet a KL. */
-    bool may_keep =
-        arguments->base ? has_budget(arguments) : arguments->max_kl > 0 && !ladder.count;
-    PtqScheme keep = scheme_keep();
-    for (size_t i = 0; menu && may_keep && i < job->model->layer_count; i++)
-        if (menu->layers[i].ladder.count > 0)
-            ladder_add(&menu->layers[i].ladder, &keep);
+    bool is_own_choice = arguments->max_kl > 0 && !ladder.count;
+    for (size_t i = 0; menu && i < job->model->layer_count; i++)
+        if (menu->layers[i].ladder.count > 0 &&
+            (is_own_choice || (arguments->base && has_budget(arguments))))
+            allow_keeping(&menu->layers[i].ladder, is_own_choice);
     return menu;
+}
+
+static bool check_measurable(const Menu *menu, Error *error) {
+    for (size_t i = 0; i < menu->model->layer_count; i++)
+        for (size_t choice = 0; choice < menu->layers[i].ladder.count; choice++) {
+            const PtqScheme *scheme = &menu->layers[i].ladder.schemes[choice];
+            char text[PTQ_SCHEME_TEXT];
+            if (ptq_scheme_is_estimate(scheme))
+                return error_set(error,
+                                 "%s: the KL of %s is only an estimate, so it cannot back --max-kl",
+                                 menu->model->layers[i].name, ptq_scheme_format(scheme, text));
+        }
+    return true;
 }
 
 static Plan *smallest_plan(const Menu *menu, Error *error) {
@@ -105,7 +129,8 @@ static Plan *choose(Job *job, Menu *menu, double *gap, Error *error) {
             return NULL;
     double budget;
     bool measures = arguments->max_kl > 0 || arguments->measure;
-    if (!find_budget(arguments, menu, &budget, error) || !job_note_menu(job, menu, error) ||
+    if ((arguments->max_kl > 0 && !check_measurable(menu, error)) ||
+        !find_budget(arguments, menu, &budget, error) || !job_note_menu(job, menu, error) ||
         (measures && !job_note_held_out(job, error)) ||
         !study_sweep(job->study, menu, NULL, job->progress, error))
         return NULL;

@@ -11,8 +11,15 @@
 static bool read_schemes(const Job *job, size_t layer, PtqScheme *schemes, Error *error) {
     const WordList *words = &job->arguments->schemes;
     for (size_t i = 0; i < words->count; i++) {
-        if (!scheme_parse(&schemes[i], words->words[i], error) ||
-            !target_check(job->arguments->study.target, job->model, layer, &schemes[i], error))
+        PtqScheme asked;
+        if (!scheme_parse(&asked, words->words[i], error))
+            return false;
+        schemes[i] = scheme_as_stored(job->model, layer, &asked);
+        if (!ptq_scheme_equal(&asked, &schemes[i]))
+            progress_notice(job->progress,
+                            "%s does not divide rows of %zu; trying llama.cpp's fallback",
+                            words->words[i], job->model->layers[layer].columns);
+        if (!target_check(job->arguments->study.target, job->model, layer, &schemes[i], error))
             return false;
     }
     return true;

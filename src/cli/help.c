@@ -50,6 +50,7 @@ void print_help(const Command *commands, const Command *command) {
          "  bias=float  bias=int32\n"
          "  smooth=0  smooth=0.5\n"
          "  prune=0  prune=0.5  prune=2:4\n"
+         "or one of ggml's types alone: q4_0 q4_1 q5_0 q5_1 q8_0 q2_k ... q6_k\n"
          "\nExit status: 0 done, 1 bad input or a failed job, 2 wrong usage. See ptqlens(1).");
 }
 

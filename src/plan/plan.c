@@ -51,6 +51,13 @@ void plan_free(Plan *plan) {
     free(plan);
 }
 
+bool plan_is_estimate(const Plan *plan) {
+    for (size_t i = 0; i < plan->model->layer_count; i++)
+        if (ptq_scheme_is_estimate(&plan->schemes[i]))
+            return true;
+    return false;
+}
+
 bool plan_equal(const Plan *a, const Plan *b) {
     for (size_t i = 0; i < a->model->layer_count; i++)
         if (!ptq_scheme_equal(&a->schemes[i], &b->schemes[i]))

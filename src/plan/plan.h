@@ -17,6 +17,9 @@ Plan *plan_new(const Model *model, bool embeddings, Error *error);
 Plan *plan_copy(const Plan *plan, Error *error);
 void plan_free(Plan *plan);
 
+/* Whether a scheme in it is only scored by a nearby grid, so that its KL is an estimate. */
+bool plan_is_estimate(const Plan *plan);
+
 /* In their schemes. */
 bool plan_equal(const Plan *a, const Plan *b);
 

@@ -94,12 +94,12 @@ bool plan_to_json(const Plan *plan, json_t *object, Error *error) {
     PlanSize size = plan_size(plan);
     const Layer *last = &plan->model->layers[plan->model->layer_count - 1];
     json_t *figures = json_pack(
-        "{ss ss sf sI sI s{sI sI sI} so so so}", "target", plan->target->name, "scale_type",
+        "{ss ss sf sI sI s{sI sI sI} so so sb so}", "target", plan->target->name, "scale_type",
         layer_scale_type(last) == PTQ_SCALE_BF16 ? "bf16" : "f16", "bits_per_weight",
         size.bits_per_weight, "original_bytes", (json_int_t)size.original_bytes, "bytes",
         (json_int_t)size.bytes, "bytes_by_part", "blocks", (json_int_t)size.block_bytes, "tables",
         (json_int_t)size.table_bytes, "other", (json_int_t)size.other_bytes, "predicted_kl",
-        json_figure(plan->predicted_kl), "measured_kl", json_figure(plan->measured_kl), "layers",
-        plan_layers_json(plan, true));
+        json_figure(plan->predicted_kl), "measured_kl", json_figure(plan->measured_kl), "estimate",
+        plan_is_estimate(plan), "layers", plan_layers_json(plan, true));
     return json_object_update_new(object, figures) == 0 || error_set(error, "out of memory");
 }

@@ -77,6 +77,10 @@ PtqScheme scheme_fit(const Model *model, size_t layer, const PtqScheme *scheme) 
     return fitted;
 }
 
+PtqScheme scheme_as_stored(const Model *model, size_t layer, const PtqScheme *scheme) {
+    return ptq_scheme_is_ggml(scheme) ? scheme_fit(model, layer, scheme) : *scheme;
+}
+
 bool scheme_check(const Model *model, size_t layer, const PtqScheme *scheme, Error *error) {
     const char *problem = scheme_problem(model, layer, scheme);
     return !problem || error_set(error, "%s: %s", model->layers[layer].name, problem);

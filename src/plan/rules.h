@@ -22,6 +22,9 @@ bool scheme_check(const Model *model, size_t layer, const PtqScheme *scheme, Err
  * smoothing for a table. A ggml type becomes what llama.cpp would store. */
 PtqScheme scheme_fit(const Model *model, size_t layer, const PtqScheme *scheme);
 
+/* Only the last of those changes, for a scheme that the user gave this very layer. */
+PtqScheme scheme_as_stored(const Model *model, size_t layer, const PtqScheme *scheme);
+
 /* Whether two layers that share an input can have these schemes. */
 bool schemes_agree(const PtqScheme *a, const PtqScheme *b);
 

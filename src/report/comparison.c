@@ -14,10 +14,12 @@ const Column comparison_columns[] = {
     {"b.bits_per_weight", NULL, CELL_FIXED},
     {"a.output_error", "SQNR A", CELL_SQNR},
     {"b.output_error", "SQNR B", CELL_SQNR},
-    {"a.predicted_kl", "predicted A", CELL_FIGURE},
-    {"b.predicted_kl", "predicted B", CELL_FIGURE},
-    {"a.measured_kl", "measured A", CELL_FIGURE},
-    {"b.measured_kl", "measured B", CELL_FIGURE},
+    {"a.predicted_kl", "predicted A", CELL_KL},
+    {"b.predicted_kl", "predicted B", CELL_KL},
+    {"a.measured_kl", "measured A", CELL_KL},
+    {"b.measured_kl", "measured B", CELL_KL},
+    {"a.estimate", NULL, CELL_TEXT},
+    {"b.estimate", NULL, CELL_TEXT},
     {0},
 };
 
@@ -28,8 +30,8 @@ const Column totals_columns[] = {
     {"model", "model", CELL_TEXT},
     {"bits_per_weight", "bits/w", CELL_FIXED},
     {"bytes", "size", CELL_BYTES},
-    {"predicted_kl", "predicted KL", CELL_FIGURE},
-    {"measured_kl", "measured KL", CELL_FIGURE},
+    {"predicted_kl", "predicted KL", CELL_KL},
+    {"measured_kl", "measured KL", CELL_KL},
     {"perplexity", "perplexity", CELL_FIXED},
     {0},
 };
@@ -56,14 +58,14 @@ static bool add_warnings(json_t *warnings, const json_t *a, const json_t *b, Err
 
 static json_t *totals(const json_t *entry, const char *side) {
     const json_t *plan = json_object_get(entry, "plan"), *result = json_object_get(entry, "result");
-    return json_pack("{ss sO sO sO sO? sO? sO? sO? sO?}", "side", side, "id",
-                     result ? result : json_object_get(entry, "id"), "kind",
-                     json_object_get(entry, "kind"), "model", json_object_get(entry, "model"),
-                     "bits_per_weight", json_object_get(plan, "bits_per_weight"), "bytes",
-                     json_object_get(plan, "bytes"), "predicted_kl",
-                     json_object_get(plan, "predicted_kl"), "measured_kl",
-                     json_object_get(plan, "measured_kl"), "perplexity",
-                     json_object_get(json_object_get(entry, "evaluation"), "perplexity"));
+    return json_pack(
+        "{ss sO sO sO sO? sO? sO? sO? sO? sO?}", "side", side, "id",
+        result ? result : json_object_get(entry, "id"), "kind", json_object_get(entry, "kind"),
+        "model", json_object_get(entry, "model"), "bits_per_weight",
+        json_object_get(plan, "bits_per_weight"), "bytes", json_object_get(plan, "bytes"),
+        "predicted_kl", json_object_get(plan, "predicted_kl"), "measured_kl",
+        json_object_get(plan, "measured_kl"), "estimate", json_object_get(plan, "estimate"),
+        "perplexity", json_object_get(json_object_get(entry, "evaluation"), "perplexity"));
 }
 
 /* {layer: {scheme: row}}, with the chosen row of each layer last. */

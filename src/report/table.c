@@ -47,12 +47,23 @@ static void format_number(Cell *cell, double number, CellFormat format) {
         text_format(out, room, "%.0f", number);
 }
 
+/* The flag stands beside the figure. */
+static bool is_estimate(const json_t *row, const Column *column) {
+    const char *dot = strchr(column->key, '.');
+    if (dot)
+        row = json_object_getn(row, column->key, (size_t)(dot - column->key));
+    return json_is_true(json_object_get(row, "estimate"));
+}
+
 Cell cell_format(const json_t *row, const Column *column) {
     const json_t *value = cell_value(row, column);
     Cell cell = {"-"};
     if (column->format == CELL_STARS)
         text_format(cell.text, sizeof cell.text, "%s",
                     json_is_true(value) || json_integer_value(value) ? "*" : "");
+    else if (json_is_number(value) && column->format == CELL_KL)
+        text_format(cell.text, sizeof cell.text, "%#.3g%s", json_number_value(value),
+                    is_estimate(row, column) ? " (estimate)" : "");
     else if (json_is_number(value))
         format_number(&cell, json_number_value(value), column->format);
     else if (json_is_string(value))

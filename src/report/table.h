@@ -14,6 +14,7 @@ typedef enum {
     CELL_FIXED,  /* two decimals */
     CELL_FIGURE, /* three significant digits */
     CELL_SQNR,   /* a relative error, in dB */
+    CELL_KL,     /* a figure, labelled where its row has a true `estimate` */
     CELL_PERCENT,
     CELL_SECONDS,
     CELL_STARS, /* a star for true, or for a count above 0 */

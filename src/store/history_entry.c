@@ -49,6 +49,16 @@ static bool add_results(Store *store, json_t *entry, int64_t id, Error *error) {
     return ok;
 }
 
+static bool mark_estimates(json_t *rows, Error *error) {
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        Result result = result_from_row(json_array_get(rows, i));
+        if (!json_put(json_array_get(rows, i), "estimate",
+                      json_boolean(result_is_estimate(&result)), error))
+            return false;
+    }
+    return true;
+}
+
 static bool add_details(Store *store, json_t *entry, int64_t id, Error *error) {
     /* Beside max(), SQLite takes the other columns from the row that has the maximum. */
     static const char groups[] =
@@ -73,7 +83,8 @@ static bool add_details(Store *store, json_t *entry, int64_t id, Error *error) {
                    "SELECT path, format, bytes, old_packing, plan FROM plans WHERE run = :id", id,
                    error) &&
            (!json_object_get(entry, "plan") ||
-            add_rows(store, entry, "plan_layers", plan_layers, id, error));
+            (add_rows(store, entry, "plan_layers", plan_layers, id, error) &&
+             mark_estimates(json_object_get(entry, "plan_layers"), error)));
 }
 
 json_t *history_entry(Store *store, int64_t id, Error *error) {

@@ -42,6 +42,13 @@ double result_sqnr(double relative_error) {
     return -10 * log10(relative_error);
 }
 
+bool result_is_estimate(const Result *result) {
+    PtqScheme scheme;
+    char reason[64];
+    return ptq_scheme_parse(&scheme, result->scheme, reason, sizeof reason) &&
+           ptq_scheme_is_estimate(&scheme);
+}
+
 bool result_is_mispredicted(const Result *result) {
     const double factor = 3, noise = 1e-6; /* below this, a KL is float32's own rounding */
     return result->measured_kl > factor * result->predicted_kl + noise ||
@@ -84,6 +91,7 @@ json_t *result_json(const Result *result) {
     int failed = json_object_update_new(object, result_to_row(result));
     failed |= json_object_set_new(object, "seconds", seconds);
     failed |= json_object_set_new(object, "bytes", json_integer((json_int_t)result->bytes));
+    failed |= json_object_set_new(object, "estimate", json_boolean(result_is_estimate(result)));
     failed |= json_object_set_new(object, "mispredicted",
                                   isnan(result->measured_kl + result->predicted_kl)
                                       ? json_null()

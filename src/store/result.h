@@ -33,6 +33,9 @@ Result result_empty(void);
 /* A relative squared error as a signal-to-noise ratio in dB. */
 double result_sqnr(double relative_error);
 
+/* Whether its scheme is only scored by a nearby grid, so that its errors and KLs are estimates. */
+bool result_is_estimate(const Result *result);
+
 /* Whether the measured KL is more than three times the predicted, or less than a third. */
 bool result_is_mispredicted(const Result *result);
 

@@ -82,6 +82,7 @@ static const char *const migrations[] = {
     "  headroom_bits REAL,"
     "  kl REAL,"
     "  kl_stderr REAL,"
+    "  estimate BOOLEAN NOT NULL,"
     "  top1_agreement REAL,"
     "  chain JSON TEXT NOT NULL);"
     "CREATE TABLE measurements ("
