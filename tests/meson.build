@@ -30,6 +30,7 @@ python_tests = [
   'cli.test_history',
   'cli.test_lab',
   'cli.test_layout',
+  'cli.test_llama_cpp',
   'cli.test_numbers',
   'cli.test_plan',
   'cli.test_review',
