@@ -27,6 +27,7 @@ endforeach
 python = find_program('python3')
 python_tests = [
   'cli.test_bad_input',
+  'cli.test_export',
   'cli.test_history',
   'cli.test_lab',
   'cli.test_layout',

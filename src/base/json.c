@@ -64,3 +64,16 @@ bool json_put(json_t *object, const char *key, json_t *value, Error *error) {
 bool json_push(json_t *array, json_t *value, Error *error) {
     return json_array_append_new(array, value) == 0 || error_set(error, "out of memory");
 }
+
+bool json_write_file(const json_t *object, int digits, const char *path, Error *error) {
+    AtomicFile file;
+    if (!atomic_begin(&file, path, error))
+        return false;
+    if (json_dumpf(object, file.stream, JSON_INDENT(2) | JSON_REAL_PRECISION(digits)) != 0 &&
+        !ferror(file.stream)) {
+        atomic_abandon(&file);
+        return error_set(error, "out of memory");
+    }
+    fputc('\n', file.stream);
+    return atomic_commit(&file, error);
+}

@@ -11,6 +11,9 @@ json_t *json_read_object(const char *path, Error *error);
 /* The same for a file that people edit, where a key given twice is a mistake. */
 json_t *json_read_edited(const char *path, Error *error);
 
+/* Indented, with reals to so many significant digits. The file appears whole or not at all. */
+bool json_write_file(const json_t *object, int digits, const char *path, Error *error);
+
 /* The string at `key`, or `fallback` where there is none. */
 const char *json_text_or(const json_t *object, const char *key, const char *fallback);
 

@@ -13,10 +13,22 @@
 
 #define PLAN_COPY "ptqlens-plan.json"
 
+bool export_check_rounds(const Export *export, Error *error) {
+    for (size_t i = 0; i < export->plan->model->layer_count; i++)
+        if (ptq_scheme_rounds(&export->plan->schemes[i]))
+            return true;
+    return error_set(error, "the plan rounds no layer's weights; --format dequantized writes it");
+}
+
 static bool check_plan(const ExportFormat *format, const Export *export, Error *error) {
     const Plan *plan = export->plan;
+    if (format->target != &target_any && !model_can_run(plan->model))
+        return error_set(
+            error, "%s is a layer file, and %s needs a whole model; --format dequantized takes one",
+            plan->model->name, format->name);
     if (target_check_all(format->target, plan->model, plan->schemes, error))
-        return !format->check || format->check(export, error);
+        return target_check_all(plan->target, plan->model, plan->schemes, error) &&
+               (!format->check || format->check(export, error));
     Error cause = *error;
     const Target *other = target_that_loads(plan->model, plan->schemes);
     return error_set(error, "%s; for %s, plan again with --target %s%s%s%s", cause.message,
@@ -58,7 +70,8 @@ static bool lies_within(const char *path, const char *place) {
 static bool check_destination(const ExportFormat *format, const Export *export, Error *error) {
     const char *path = export->destination;
     const Model *model = export->plan->model;
-    if (!path_exists(path))
+    struct stat status; /* of the name itself, which may be a link to nothing */
+    if (lstat(path, &status) != 0)
         return path_check_parent(path, error);
     size_t bytes;
     bool has_folders;

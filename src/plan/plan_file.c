@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
 
@@ -30,16 +29,7 @@ json_t *plan_file_read(const char *path, Error *error) {
 }
 
 bool plan_file_write(const json_t *object, const char *path, Error *error) {
-    AtomicFile file;
-    if (!atomic_begin(&file, path, error))
-        return false;
-    if (json_dumpf(object, file.stream, JSON_INDENT(2) | JSON_REAL_PRECISION(12)) != 0 &&
-        !ferror(file.stream)) {
-        atomic_abandon(&file);
-        return error_set(error, "out of memory");
-    }
-    fputc('\n', file.stream);
-    return atomic_commit(&file, error);
+    return json_write_file(object, 12, path, error);
 }
 
 static bool read_layer(Plan *plan, const char *name, const json_t *value, bool *seen,

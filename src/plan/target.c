@@ -15,8 +15,7 @@ static Ladder any_ladder(const Model *model, size_t layer) {
 const Target target_any = {.name = "any", .ladder = any_ladder};
 
 static const Target *const targets[] = {
-    &target_any,
-    &target_llama_cpp,
+    &target_any, &target_transformers, &target_vllm, &target_gptqmodel, &target_llama_cpp,
 };
 
 const Target *target_find(const char *name, Error *error) {

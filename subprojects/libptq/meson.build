@@ -43,6 +43,7 @@ sources = files(
   'src/hessian.c',
   'src/integer.c',
   'src/output_error.c',
+  'src/pack.c',
   'src/prune.c',
   'src/quantize.c',
   'src/runtime.c',

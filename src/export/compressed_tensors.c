@@ -1,0 +1,164 @@
+/* A checkpoint of packed codes, as transformers and vLLM load it through compressed-tensors. Its
+ * codes and zero points are signed: ours less 2^(bits − 1), which packing adds back. */
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "export/checkpoint.h"
+#include "export/config_groups.h"
+#include "export/export.h"
+#include "ptq/pack.h"
+
+/* W8A8 kernels take one byte a weight. */
+static bool is_packed(const PtqScheme *scheme) {
+    return scheme->bits < 8 || !ptq_scheme_rounds_activations(scheme);
+}
+
+static const char *storage_name(bool packed) {
+    return packed ? "pack-quantized" : "int-quantized";
+}
+
+static bool add_signed(const Checkpoint *checkpoint, const Layer *layer, const char *part,
+                       Shape shape, const uint8_t *codes, int bits, Error *error) {
+    size_t count = shape.rows * size_max(shape.columns, 1);
+    int8_t *values = memory_new(count, 1, error);
+    if (!values)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        values[i] = (int8_t)(codes[i] - (1 << (bits - 1)));
+    bool ok = checkpoint_add(checkpoint, layer, part, STORED_I8, shape, values, error);
+    free(values);
+    return ok;
+}
+
+static PtqPacking packing_of(const Checkpoint *checkpoint, const PtqScheme *scheme) {
+    return (PtqPacking){scheme->bits, checkpoint->export->options.old_packing ? PTQ_PACK_ALIGNED
+                                                                              : PTQ_PACK_GAPLESS};
+}
+
+static bool add_codes(const Checkpoint *checkpoint, const QuantizedLayer *quantized, Error *error) {
+    const Layer *layer = quantized->layer;
+    const uint8_t *codes = quantized->result.codes;
+    if (!is_packed(&quantized->scheme))
+        return add_signed(checkpoint, layer, "weight", (Shape){layer->rows, layer->columns}, codes,
+                          quantized->scheme.bits, error);
+    PtqPacking packing = packing_of(checkpoint, &quantized->scheme);
+    Shape shape = {layer->rows, ptq_packed_words(packing, layer->columns)};
+    const int64_t sides[] = {(int64_t)layer->rows, (int64_t)layer->columns};
+    uint32_t *words = memory_new(shape.rows, shape.columns * sizeof *words, error);
+    if (!words)
+        return false;
+    ptq_pack_rows(packing, codes, layer->rows, layer->columns, words);
+    bool ok =
+        checkpoint_add(checkpoint, layer, "weight_packed", STORED_I32, shape, words, error) &&
+        checkpoint_add(checkpoint, layer, "weight_shape", STORED_I64, (Shape){2, 0}, sides, error);
+    free(words);
+    return ok;
+}
+
+static Shape scale_shape(const QuantizedLayer *quantized) {
+    const PtqResult *result = &quantized->result;
+    return quantized->scheme.granularity == PTQ_TENSOR
+               ? (Shape){1, 0}
+               : (Shape){result->scale_rows, result->scale_columns};
+}
+
+/* Zero points are packed along the outputs, where codes are packed along the inputs. */
+static bool add_zero_points(const Checkpoint *checkpoint, const QuantizedLayer *quantized,
+                            Error *error) {
+    static const char part[] = "weight_zero_point";
+    const PtqScheme *scheme = &quantized->scheme;
+    const uint8_t *zeros = quantized->result.zeros;
+    Shape grid = scale_shape(quantized);
+    if (!is_packed(scheme) || scheme->granularity == PTQ_TENSOR)
+        return add_signed(checkpoint, quantized->layer, part, grid, zeros, scheme->bits, error);
+    PtqPacking packing = packing_of(checkpoint, scheme);
+    Shape shape = {ptq_packed_words(packing, grid.rows), grid.columns};
+    uint32_t *words = memory_new(shape.rows, shape.columns * sizeof *words, error);
+    if (!words)
+        return false;
+    ptq_pack_columns(packing, zeros, grid.rows, grid.columns, words);
+    bool ok = checkpoint_add(checkpoint, quantized->layer, part, STORED_I32, shape, words, error);
+    free(words);
+    return ok;
+}
+
+static bool add_input_grid(const Checkpoint *checkpoint, const QuantizedLayer *quantized,
+                           Error *error) {
+    const PtqActivationGrid *grid = &quantized->grid;
+    const Layer *layer = quantized->layer;
+    const Shape one = {1, 0};
+    return !grid->scales ||
+           (checkpoint_add_scales(checkpoint, layer, "input_scale", one, grid->scales, error) &&
+            (grid->symmetric || add_signed(checkpoint, layer, "input_zero_point", one, grid->zeros,
+                                           grid->bits, error)));
+}
+
+static bool write_codes(const Checkpoint *checkpoint, const QuantizedLayer *quantized,
+                        Error *error) {
+    return add_codes(checkpoint, quantized, error) &&
+           checkpoint_add_scales(checkpoint, quantized->layer, "weight_scale",
+                                 scale_shape(quantized), quantized->result.scales, error) &&
+           (quantized->scheme.symmetric || add_zero_points(checkpoint, quantized, error)) &&
+           add_input_grid(checkpoint, quantized, error);
+}
+
+static bool add_to_group(json_t *groups, const Layer *layer, const PtqScheme *scheme,
+                         Error *error) {
+    json_t *group = config_group_new(scheme);
+    if (json_put(group, "format", json_string(storage_name(is_packed(scheme))), error))
+        return config_groups_add(groups, group, layer->name, error);
+    json_decref(group);
+    return false;
+}
+
+/* vLLM wants every linear layer either in a group or ignored, a tied head too. */
+static bool fill_config(json_t *config, const Plan *plan, Error *error) {
+    json_t *groups = json_object_get(config, "config_groups");
+    json_t *ignore = json_object_get(config, "ignore");
+    bool has_packed = false, has_bytes = false, ok = true;
+    for (size_t i = 0; ok && i < plan->model->layer_count; i++) {
+        const Layer *layer = &plan->model->layers[i];
+        const PtqScheme *scheme = &plan->schemes[i];
+        if (ptq_scheme_rounds(scheme)) {
+            *(is_packed(scheme) ? &has_packed : &has_bytes) = true;
+            ok = add_to_group(groups, layer, scheme, error);
+        } else if (!layer_is_table(layer)) {
+            ok = json_push(ignore, json_string(layer->name), error);
+        }
+    }
+    const char *format = has_packed && has_bytes ? "mixed-precision" : storage_name(has_packed);
+    return ok &&
+           (!plan->model->architecture.tied || json_push(ignore, json_string("lm_head"), error)) &&
+           json_put(config, "format", json_string(format), error);
+}
+
+static void note_packing(const Export *export) {
+    bool has_odd = false;
+    for (size_t i = 0; i < export->plan->model->layer_count; i++)
+        has_odd |=
+            ptq_scheme_rounds(&export->plan->schemes[i]) && 32 % export->plan->schemes[i].bits != 0;
+    if (has_odd)
+        progress_notice(export->progress, "3, 5, 6 and 7 bits are packed for compressed-tensors %s",
+                        export->options.old_packing
+                            ? "before 0.18, which takes more bytes than the plan counts"
+                            : "0.18 and later; --old-packing suits earlier releases");
+}
+
+static bool write_checkpoint(const Export *export, Error *error) {
+    json_t *config = json_pack("{ss ss s{} s[]}", "quant_method", "compressed-tensors",
+                               "quantization_status", "compressed", "config_groups", "ignore");
+    Checkpoint checkpoint = {
+        .export = export, .write_codes = write_codes, .quantization_config = config};
+    bool ok = fill_config(config, export->plan, error) && checkpoint_write(&checkpoint, error);
+    json_decref(config);
+    if (ok)
+        note_packing(export);
+    return ok;
+}
+
+const ExportFormat format_compressed_tensors = {.name = "compressed-tensors",
+                                                .is_folder = true,
+                                                .target = &target_transformers,
+                                                .check = export_check_rounds,
+                                                .write = write_checkpoint};

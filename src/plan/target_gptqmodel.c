@@ -1,0 +1,31 @@
+/* What GPTQModel makes from one quantize config. */
+#include "plan/target_rules.h"
+
+static const char *gptq_problem(const PtqScheme *scheme) {
+    if (scheme->method != PTQ_GPTQ)
+        return "one config rounds every layer by gptq";
+    if (scheme->granularity != PTQ_ROW && !group_is_between(scheme->group, 16, 1024))
+        return "it takes row, or a group that is a power of two from 16 to 1024";
+    if (scheme->clip.mode != PTQ_CLIP_NONE && scheme->clip.mode != PTQ_CLIP_MSE)
+        return "it has only clip=none and clip=mse";
+    return scheme->damp > 0 && scheme->damp < 1 ? NULL : "its damping lies between 0 and 1";
+}
+
+static const char *gptqmodel_problem(const Model *model, size_t layer, const PtqScheme *scheme) {
+    if (ptq_scheme_rounds_activations(scheme) || scheme->smooth > 0)
+        return "it neither rounds nor smooths activations";
+    const char *problem = target_packing_problem(model, layer, scheme);
+    if (problem || !ptq_scheme_rounds(scheme))
+        return problem;
+    return model->layers[layer].role == ROLE_BLOCK ? gptq_problem(scheme)
+                                                   : "tables and the head stay as they are";
+}
+
+/* 5 to 7 bits would put the whole checkpoint in a layout that other GPTQ readers lack. */
+static Ladder gptqmodel_ladder(const Model *model, size_t layer) {
+    static const int widths[] = {2, 3, 4, 8, 0};
+    return target_ladder_of(&target_gptqmodel, model, layer, widths);
+}
+
+const Target target_gptqmodel = {
+    .name = "gptqmodel", .problem = gptqmodel_problem, .ladder = gptqmodel_ladder};

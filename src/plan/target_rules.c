@@ -1,0 +1,46 @@
+#include "plan/target_rules.h"
+
+#include "base/memory.h"
+#include "model/fold.h"
+
+const char *target_smoothing_problem(const Model *model, size_t layer, const PtqScheme *scheme) {
+    return scheme->smooth > 0 && !fold_find(model, layer).step
+               ? "no norm or projection before it can take the smoothing"
+               : NULL;
+}
+
+const char *target_packing_problem(const Model *model, size_t layer, const PtqScheme *scheme) {
+    if (!model_can_run(model))
+        return "it loads whole models, not layer files";
+    if (ptq_scheme_is_ggml(scheme))
+        return "ggml's types are for llama.cpp";
+    if (ptq_scheme_prunes(scheme))
+        return "it has no sparse storage for pruned weights";
+    if (!ptq_scheme_rounds(scheme))
+        return NULL;
+    if (scheme->granularity == PTQ_COLUMN)
+        return "it has no scales by column";
+    if (scheme->granularity == PTQ_GROUP && model->layers[layer].columns % scheme->group != 0)
+        return "the group must divide the row";
+    return NULL;
+}
+
+bool group_is_between(size_t group, size_t least, size_t most) {
+    return group >= least && group <= most && (group & (group - 1)) == 0;
+}
+
+Ladder target_ladder_of(const Target *target, const Model *model, size_t layer, const int *widths) {
+    static const size_t groups[] = {64, 32, 16, 0};
+    Ladder ladder = {0};
+    for (size_t i = 0; ladder.count == 0 && i < COUNT_OF(groups); i++)
+        for (const int *width = widths; *width; width++) {
+            PtqScheme scheme = ptq_scheme_default();
+            scheme.bits = *width;
+            scheme.granularity = groups[i] ? PTQ_GROUP : PTQ_ROW;
+            scheme.group = groups[i];
+            scheme = scheme_fit(model, layer, &scheme);
+            if (!target_problem(target, model, layer, &scheme))
+                ladder_add(&ladder, &scheme);
+        }
+    return ladder;
+}
