@@ -20,8 +20,8 @@ static const char *transformers_problem(const Model *model, size_t index, const 
         return problem;
     if (ptq_scheme_rounds(scheme) && layer->transposed)
         return "compressed-tensors has no Conv1D layers";
-    if (ptq_scheme_rounds(scheme) && layer_is_table(layer) && index == model->head_layer)
-        return "a packed table cannot be tied to the head";
+    if (ptq_scheme_rounds(scheme) && layer_is_table(layer))
+        return "it loads no packed tables, nor a head that is tied to one";
     return target_smoothing_problem(model, index, scheme);
 }
 

@@ -104,7 +104,6 @@ class Checkpoints(Exporting):
             GATE: "w6,row",
             UP: "rtn,w7,g4",
             DOWN: "w3,row",
-            TABLE: "rtn,w5,g8",
             "lm_head": "w8,row",
         }
         _, config = self.assert_unpacks(layers, model=model)
