@@ -15,6 +15,7 @@ unit_tests = [
   'model',
   'stats',
   'token',
+  'token_sample',
   'tui',
 ]
 foreach name : unit_tests

@@ -34,16 +34,12 @@ static bool find_output_energy(Subject *subject, const Progress *progress, Error
     return ok;
 }
 
-static Linear linear_of(const Subject *subject) {
-    return (Linear){subject->values, subject->bias, subject->layer->rows, subject->layer->columns};
-}
-
 static bool keep_outputs(Subject *original, const float *x, size_t tokens, const Progress *progress,
                          Error *error) {
     if (original->outputs || tokens * original->layer->rows > KEPT_OUTPUT_FLOATS)
         return true;
     float *outputs = memory_floats(tokens, original->layer->rows, error);
-    if (outputs && linear_forward(linear_of(original), x, tokens, outputs, progress, error))
+    if (outputs && linear_forward(subject_linear(original), x, tokens, outputs, progress, error))
         original->outputs = outputs;
     else
         free(outputs);
@@ -74,8 +70,8 @@ static bool run_layer(Measurement *m, Subject *subject, const Progress *progress
         size_t count = size_min(OUTPUT_BATCH, tokens - first);
         float *exact = original->outputs ? original->outputs + first * rows : y + count * rows;
         ok = quantized->forward(quantized, x + first * columns, count, y, progress, error) &&
-             (original->outputs || linear_forward(linear_of(original), x + first * columns, count,
-                                                  exact, progress, error));
+             (original->outputs || linear_forward(subject_linear(original), x + first * columns,
+                                                  count, exact, progress, error));
         if (ok)
             add_squared_differences(y, exact, count, rows, 1 / (double)tokens, m->output_errors);
     }

@@ -1,11 +1,13 @@
 #include "eval/sensitivity.h"
 
+#include <gsl/gsl_rng.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "eval/labels.h"
+#include "eval/token_sample.h"
 #include "format/tensor.h"
 #include "model/backward.h"
 
@@ -21,13 +23,15 @@ static EntryName entry_name(const char *kind, size_t seed, size_t number) {
     return name;
 }
 
-/* A layer's entry holds G for its outputs, then for its look-ups. */
+/* A layer's entry holds its sample, or else G for its outputs and then for its look-ups. */
 static size_t output_count(const Model *model, size_t layer) {
     return model_has_input(model, layer) ? model->layers[layer].rows : 0;
 }
 
 static size_t entry_count(const Model *model, size_t index) {
     const Layer *layer = &model->layers[index];
+    if (layer->role == ROLE_BLOCK)
+        return token_sample_size(layer->columns, layer->rows);
     return output_count(model, index) + (layer_is_table(layer) ? layer->columns : 0);
 }
 
@@ -48,7 +52,11 @@ typedef struct {
     /* The gradient of one stage's input; at stage_count, of the head's. */
     Blob gradient, next;
     size_t stage;
+
+    /* For the stage at hand. */
     Gradients values;
+    TokenSample *samples[PROGRAM_MAX_STEPS];
+    double *draws; /* by token */
 } Pass;
 
 static void add_squares(double *sums, const float *g, size_t tokens, size_t width) {
@@ -64,6 +72,16 @@ static double *sums_of(Pass *pass, size_t layer, Error *error) {
     return pass->sums[layer];
 }
 
+static bool keep_entry(const Pass *pass, const char *kind, size_t layer, const float *values,
+                       Error *error) {
+    const Model *model = pass->stream->model;
+    size_t count = entry_count(model, layer);
+    if (floats_find_not_finite(values, count) < count)
+        return error_set(error, "%s: its gradient is NaN or infinite", model->layers[layer].name);
+    return shelf_put(&pass->stream->shelf, entry_name(kind, pass->seed, layer).text, values,
+                     count * sizeof *values, error);
+}
+
 static bool keep_means(Pass *pass, const char *kind, size_t layer, size_t tokens, Error *error) {
     const Model *model = pass->stream->model;
     size_t count = entry_count(model, layer);
@@ -72,10 +90,7 @@ static bool keep_means(Pass *pass, const char *kind, size_t layer, size_t tokens
         return false;
     for (size_t r = 0; r < count; r++)
         means[r] = (float)(pass->sums[layer][r] / (double)tokens);
-    bool ok = floats_find_not_finite(means, count) == count ||
-              error_set(error, "%s: its gradient is NaN or infinite", model->layers[layer].name);
-    ok = ok && shelf_put(&pass->stream->shelf, entry_name(kind, pass->seed, layer).text, means,
-                         count * sizeof *means, error);
+    bool ok = keep_entry(pass, kind, layer, means, error);
     free(means);
     return ok;
 }
@@ -141,9 +156,9 @@ static bool backward_batch(void *context, const Stage *stage, size_t first_token
            tokens * width * sizeof(float));
 #pragma omp parallel for schedule(dynamic)
     for (size_t i = 0; i < program->count; i++)
-        if (program->steps[i].operation == OP_LINEAR)
-            add_squares(pass->sums[program->steps[i].layer], pass->values.values[i + 1], tokens,
-                        program->steps[i].width);
+        if (pass->samples[i])
+            token_sample_offer(pass->samples[i], stage->values[program->steps[i].inputs[0]],
+                               pass->values.values[i + 1], pass->draws + first_token, tokens);
     return true;
 }
 
@@ -160,30 +175,61 @@ static bool report_reversed(void *context, const char *stage, double done, doubl
                          total - 1 + done - 2 * (double)reversal->stage, total, &ignored);
 }
 
+static bool begin_samples(Pass *pass, size_t index, Error *error) {
+    const Program *program = &pass->stream->model->stages[index];
+    for (size_t i = 0; i < program->count; i++) {
+        const Step *step = &program->steps[i];
+        if (step->operation == OP_LINEAR &&
+            !(pass->samples[i] =
+                  token_sample_new(program_width(program, step->inputs[0]), step->width, error)))
+            return false;
+    }
+    size_t tokens = windows_tokens(pass->stream->windows);
+    if (!(pass->draws = memory_new(tokens, sizeof(double), error)))
+        return false;
+    /* Another generator than the labels', seeded by stage so that a resumed pass draws the same. */
+    gsl_rng *random = gsl_rng_alloc(gsl_rng_taus2);
+    if (!random)
+        return error_set(error, "out of memory");
+    gsl_rng_set(random, pass->seed * (BLOCK_LIMIT + 1) + index + 1);
+    for (size_t t = 0; t < tokens; t++)
+        pass->draws[t] = gsl_rng_uniform_pos(random);
+    gsl_rng_free(random);
+    return true;
+}
+
+/* Keeps the samples if `ok`, and frees them. */
+static bool end_samples(Pass *pass, size_t index, bool ok, Error *error) {
+    const Program *program = &pass->stream->model->stages[index];
+    for (size_t i = 0; i < program->count; i++) {
+        if (ok && pass->samples[i]) {
+            token_sample_finish(pass->samples[i], windows_tokens(pass->stream->windows));
+            ok = keep_entry(pass, "g", program->steps[i].layer, pass->samples[i]->values, error);
+        }
+        free(pass->samples[i]);
+        pass->samples[i] = NULL;
+    }
+    free(pass->draws);
+    pass->draws = NULL;
+    return ok;
+}
+
 static bool pass_stage(Pass *pass, const Progress *progress, Error *error) {
     const Stream *stream = pass->stream;
     size_t index = pass->stage - 1;
-    const Program *program = &stream->model->stages[index];
     Progress reversed = {.report = report_reversed, .context = &(Reversal){progress, index}};
     Cursor cursor = {.stream = stream};
     Stage *stage = NULL;
-    bool ok = true;
-    for (size_t i = 0; ok && i < program->count; i++)
-        ok = program->steps[i].operation != OP_LINEAR ||
-             sums_of(pass, program->steps[i].layer, error);
-    ok = ok && cursor_seek(&cursor, index, progress, error) &&
-         (stage = stage_new(stream->model, index, stream->windows->length, error)) &&
-         gradients_new(&pass->values, stage, error) &&
-         shelf_create(&stream->shelf, stream_hidden_size(stream), &pass->next, error) &&
-         stream_run(stream, stage, cursor.hidden.data, program->count, NULL,
-                    &(Observer){backward_batch, pass}, &reversed, error);
-    for (size_t i = 0; ok && i < program->count; i++)
-        ok = program->steps[i].operation != OP_LINEAR ||
-             keep_means(pass, "g", program->steps[i].layer, windows_tokens(stream->windows), error);
+    bool ok = begin_samples(pass, index, error) && cursor_seek(&cursor, index, progress, error) &&
+              (stage = stage_new(stream->model, index, stream->windows->length, error)) &&
+              gradients_new(&pass->values, stage, error) &&
+              shelf_create(&stream->shelf, stream_hidden_size(stream), &pass->next, error) &&
+              stream_run(stream, stage, cursor.hidden.data, stage->program->count, NULL,
+                         &(Observer){backward_batch, pass}, &reversed, error);
     gradients_free(&pass->values);
     stage_free(stage);
     cursor_close(&cursor);
-    return ok && step_to(pass, index, error);
+    return end_samples(pass, index, ok, error) && step_to(pass, index, error);
 }
 
 static bool finish_table(Pass *pass, size_t layer, const Blob *head, Error *error) {
@@ -260,8 +306,19 @@ bool sensitivity_get(Sensitivity *sensitivity, const Stream *stream, size_t seed
         !(sensitivity_prepare(stream, seed, layer, progress, error) &&
           (shelf_get(&stream->shelf, name.text, size, blob) || shelf_lost(&stream->shelf, error))))
         return false;
-    const float *means = blob->data;
-    sensitivity->outputs = outputs ? means : NULL;
-    sensitivity->look_ups = layer_is_table(&model->layers[layer]) ? means + outputs : NULL;
+    const float *values = blob->data;
+    if (model->layers[layer].role == ROLE_BLOCK) {
+        sensitivity->sampled_inputs = values;
+        sensitivity->sampled_weights = values + SAMPLED_TOKENS * model->layers[layer].columns;
+    } else {
+        sensitivity->outputs = outputs ? values : NULL;
+        sensitivity->look_ups = layer_is_table(&model->layers[layer]) ? values + outputs : NULL;
+    }
     return true;
+}
+
+void sensitivity_close(Sensitivity *sensitivity) {
+    blob_close(&sensitivity->blob);
+    free(sensitivity->sampled_outputs);
+    *sensitivity = (Sensitivity){0};
 }

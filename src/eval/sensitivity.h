@@ -1,16 +1,23 @@
-/* How much the model's prediction depends on each layer's outputs: G_r, the mean over tokens of
- * g_r², where g is the gradient of the summed log-loss under labels sampled from the model. One
- * backward pass gives G for every layer, and it is cached like H. */
+/* How much the model's prediction depends on each layer's outputs, from g: the gradient of the
+ * summed log-loss under labels sampled from the model. One backward pass serves every layer, and
+ * what it leaves is cached like H. */
 #pragma once
 
 #include "eval/stream.h"
 
-/* The floats belong to the blob. */
+/* What does not apply to the layer is NULL. */
 typedef struct {
     Blob blob;
-    const float *outputs;  /* [rows]: G of a linear layer or the head; else NULL */
-    const float *look_ups; /* [columns]: G of a table's vectors; else NULL */
+    /* G, the mean of g² over tokens: [rows] for the head and in a layer file, and [columns] for the
+     * vectors of a table. */
+    const float *outputs, *look_ups;
+    /* Inside a block, large gradients and large errors fall on the same few tokens or on different
+     * ones, which means cannot tell. So such a layer has a TokenSample's two parts instead. */
+    const float *sampled_inputs, *sampled_weights;
+    float *sampled_outputs; /* of the original layer, made on first use */
 } Sensitivity;
+
+void sensitivity_close(Sensitivity *sensitivity);
 
 /* False for a layer of a layer file that brings no gradient or no input. */
 bool sensitivity_exists(const Model *model, size_t layer);
@@ -22,6 +29,6 @@ bool sensitivity_has(const Stream *stream, size_t seed, size_t layer);
 bool sensitivity_prepare(const Stream *stream, size_t seed, size_t layer, const Progress *progress,
                          Error *error);
 
-/* Prepares it if need be. The caller closes the blob. */
+/* Prepares it if need be. */
 bool sensitivity_get(Sensitivity *sensitivity, const Stream *stream, size_t seed, size_t layer,
                      const Progress *progress, Error *error);

@@ -165,3 +165,7 @@ const float *subject_activations(Subject *subject, float **owned, const Progress
                ? *owned
                : NULL;
 }
+
+Linear subject_linear(const Subject *subject) {
+    return (Linear){subject->values, subject->bias, subject->layer->rows, subject->layer->columns};
+}

@@ -44,6 +44,8 @@ Subject *subject_rescale(Subject *original, const float *input_divisors,
 const float *subject_activations(Subject *subject, float **owned, const Progress *progress,
                                  Error *error);
 
+Linear subject_linear(const Subject *subject);
+
 /* Turns libptq's status into an error that names the layer. */
 bool layer_check(const Layer *layer, PtqStatus status, Error *error);
 PtqCancel cancel_of(const Progress *progress);

@@ -9,7 +9,7 @@ static void drop_layer(Bench *bench) {
     subject_free(bench->smoothed);
     subject_free(bench->subject);
     free(bench->weight_profile);
-    blob_close(&bench->sensitivity.blob);
+    sensitivity_close(&bench->sensitivity);
     *bench = (Bench){.sequence = bench->sequence};
 }
 

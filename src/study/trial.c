@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "eval/prediction.h"
 #include "model/fold.h"
 #include "study/inspect.h"
 
@@ -106,17 +107,6 @@ static PtqScheme weights_alone(const PtqScheme *scheme) {
     return plain;
 }
 
-/* ½·Σ G·e, over a layer's outputs and over a table's looked-up channels. */
-static double predict_kl(const Sensitivity *g, const Measurement *m) {
-    const Layer *layer = m->quantized->layer;
-    double kl = 0;
-    for (size_t r = 0; g->outputs && r < layer->rows; r++)
-        kl += 0.5 * g->outputs[r] * m->output_errors[r];
-    for (size_t c = 0; g->look_ups && c < layer->columns; c++)
-        kl += 0.5 * g->look_ups[c] * m->channel_errors[c];
-    return g->blob.data ? kl : NAN;
-}
-
 static bool attach_sensitivity(Study *study, Bench *bench, size_t layer, const Progress *progress,
                                Error *error) {
     return bench->sensitivity.blob.data || !sensitivity_exists(study->model, layer) ||
@@ -140,13 +130,15 @@ bool bench_probe(Study *study, Bench *bench, size_t layer, const PtqScheme *sche
           attach_sensitivity(study, bench, layer, progress, error)))
         return false;
     Measurement measurement;
-    bool ok = measure_layer(&measurement, subject, &tried, 0, progress, error);
+    bool ok = measure_layer(&measurement, subject, &tried, prediction_wants(&bench->sensitivity),
+                            progress, error) &&
+              predict_kl(&bench->sensitivity, subject, &measurement, &trial->result.predicted_kl,
+                         progress, error);
     if (ok) {
         describe_result(&trial->result, study->model, scheme, &measurement);
         describe_weight_grids(trial, &measurement.quantized->result,
                               bench->weight_profile->outliers[0]);
         describe_input_grids(trial, &measurement.quantized->grid);
-        trial->result.predicted_kl = predict_kl(&bench->sensitivity, &measurement);
         trial->result.kurtosis = bench->weights.kurtosis;
         trial->result.outlier_ratio = bench->input.outlier_ratio;
     }

@@ -12,14 +12,14 @@ EXPECTED = json.loads((SOURCE / "tests" / "data" / "sensitivity.json").read_text
 
 class Sensitivity(Workspace):
     def test_predicted_kl_matches_autograd(self):
-        # Ours rests on one draw of 1,024 labels; the reference averages twelve.
+        # A seed gives one draw of the labels and of the tokens, so four are averaged.
         expected = EXPECTED["predicted_kl"]
-        results = self.json("sweep", "demo", *SMALL, "--scheme", "rtn,w4,g64", "--layer", *expected)[
-            "results"
-        ]
-        self.assertEqual(len(results), len(expected))
-        for result in results:
-            self.assert_close(result["predicted_kl"], expected[result["layer"]], 0.1, result["layer"])
+        command = ("sweep", "demo", *SMALL, "--scheme", "rtn,w4,g64", "--layer", *expected)
+        results = [result for seed in range(4) for result in self.json(*command, "--seed", seed)["results"]]
+        for layer, kl in expected.items():
+            self.assert_close(
+                sum(r["predicted_kl"] for r in results if r["layer"] == layer) / 4, kl, 0.1, layer
+            )
 
     def test_a_layer_file_may_bring_its_gradient(self):
         # Only the 1.25 moves, by 0.25: e = (0 + 0.5²) / 2, and G = (1 + 9) / 2.

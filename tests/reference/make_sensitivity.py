@@ -11,7 +11,8 @@ from transformers import AutoModelForCausalLM
 DRAWS = 12
 
 
-def mean_squared_gradients(model, modules):
+def squared_gradients(model, modules):
+    """[tokens, outputs] for each module, averaged over the draws."""
     outputs = {}
     hooks = [m.register_forward_hook(lambda m, _, out: outputs.update({m: out})) for m in modules]
     logits = model(windows("calibration.txt", 1024)).logits.flatten(0, 1)
@@ -23,7 +24,7 @@ def mean_squared_gradients(model, modules):
         loss = torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
         gradients = torch.autograd.grad(loss, [outputs[m] for m in modules], retain_graph=True)
         for module, gradient in zip(modules, gradients, strict=True):
-            sums[module] += gradient.flatten(0, 1).square().mean(0) / DRAWS
+            sums[module] += gradient.flatten(0, 1).square() / DRAWS
     return sums
 
 
@@ -33,10 +34,12 @@ def predicted_kl(model, g):
     for name in [*LAYERS, "lm_head"]:
         layer = model.get_submodule(name)
         change = quantize(layer.weight, 4) - layer.weight
-        figures[name] = 0.5 * (g[layer] @ (inputs_of(model, layer) @ change.T).square().mean(0)).item()
+        squares = (inputs_of(model, layer) @ change.T).square()
+        terms = g[layer].mean(0) * squares if name == "lm_head" else g[layer] * squares
+        figures[name] = 0.5 * terms.sum(1).mean().item()
     ids = windows("calibration.txt", 1024).flatten()
     frequency = 0.9 * ids.bincount(minlength=len(change)).double() / len(ids) + 0.1 / len(change)
-    look_ups = 0.5 * (g[model.model.embed_tokens] @ (frequency @ change.square())).item()
+    look_ups = 0.5 * (g[model.model.embed_tokens].mean(0) @ (frequency @ change.square())).item()
     figures["model.embed_tokens"] = figures.pop("lm_head") + look_ups
     return figures
 
@@ -58,7 +61,7 @@ def main():
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_pretrained(DEMO, dtype=torch.float64)
     modules = [model.get_submodule(name) for name in [*LAYERS, "lm_head", "model.embed_tokens"]]
-    figures = {"predicted_kl": predicted_kl(model, mean_squared_gradients(model, modules))}
+    figures = {"predicted_kl": predicted_kl(model, squared_gradients(model, modules))}
     figures["sequential_error"] = sequential_error(model)
     (ROOT / "tests" / "data" / "sensitivity.json").write_text(json.dumps(figures, indent=1) + "\n")
 
