@@ -37,6 +37,7 @@ python_tests = [
   'cli.test_plan',
   'cli.test_review',
   'cli.test_sweep',
+  'screen.test_history_view',
   'screen.test_layer_view',
   'screen.test_model_and_plan',
 ]

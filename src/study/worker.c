@@ -69,7 +69,7 @@ void worker_post(Worker *worker, const Errand *errand) {
     pthread_mutex_lock(&worker->lock);
     errands_put(&worker->errands, errand);
     worker->posted = true;
-    if (errand->kind >= ERRAND_MEASURE)
+    if (errand->kind >= ERRAND_FIRST_LONG)
         worker->paused = false;
     announce_and_unlock(worker);
 }

@@ -1,8 +1,8 @@
 /* A thread that owns a Study, so that a front end never waits: requests in, events out.
  *
  * The latest request is the foreground, and cancels what is left of the one before. The rest is
- * the background, in this order: measurements; calibrating and tracing the request's layer, and the
- * sweep, whichever was asked for last; calibrating the other layers. */
+ * the background, in this order: an export; measurements; calibrating and tracing the request's
+ * layer, and the sweep, whichever was asked for last; calibrating the other layers. */
 #pragma once
 
 #include "study/inspect.h"
@@ -62,6 +62,8 @@ typedef enum {
     EVENT_MEASURED,  /* layer, result and data, a Measured */
     EVENT_EVALUATED, /* data, a Measured */
     EVENT_SAVED,     /* line, the path */
+    EVENT_DRAFTED,   /* the history has changed */
+    EVENT_EXPORTED,  /* line, what was written where */
 } EventKind;
 
 typedef struct {

@@ -5,6 +5,7 @@
 void errand_clear(Errand *errand) {
     free(errand->menu);
     plan_free(errand->plan);
+    json_decref(errand->origin);
     *errand = (Errand){0};
 }
 

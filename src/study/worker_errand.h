@@ -1,6 +1,7 @@
 /* Work on the whole model that a front end hands to the worker, beside its Request. */
 #pragma once
 
+#include "export/format.h"
 #include "plan/menu.h"
 #include "store/result.h"
 
@@ -8,13 +9,16 @@
 typedef enum {
     ERRAND_SAVE,     /* plan and path */
     ERRAND_DRAFT,    /* plan */
+    ERRAND_EXPORT,   /* plan, path, format and options; with no plan, it cancels the last */
+    ERRAND_VERIFY,   /* origin; what differs comes as a notice */
     ERRAND_MEASURE,  /* layer and scheme */
     ERRAND_EVALUATE, /* plan */
     ERRAND_SWEEP,    /* menu */
-    ERRAND_KINDS
+    ERRAND_KINDS,
+    ERRAND_FIRST_LONG = ERRAND_EXPORT /* from here on they run in the background */
 } ErrandKind;
 
-/* It owns its menu and its plan. */
+/* It owns its menu, its plan and its origin. */
 typedef struct {
     ErrandKind kind;
     uint64_t ticket; /* comes back in its Measured */
@@ -22,7 +26,10 @@ typedef struct {
     PtqScheme scheme;
     Menu *menu;
     Plan *plan;
-    char path[1024];
+    Path path;
+    const ExportFormat *format;
+    ExportOptions options;
+    json_t *origin; /* the hashes, as study_plan_origin takes them */
 } Errand;
 
 void errand_clear(Errand *errand);

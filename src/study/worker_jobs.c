@@ -192,7 +192,7 @@ static bool wants(const Jobs *jobs, ErrandKind kind) {
 }
 
 static int most_urgent_task(const Jobs *jobs) {
-    for (ErrandKind kind = ERRAND_MEASURE; kind < ERRAND_SWEEP; kind++)
+    for (ErrandKind kind = ERRAND_FIRST_LONG; kind < ERRAND_SWEEP; kind++)
         if (wants(jobs, kind))
             return (int)kind;
     if (jobs->sweep_first && wants(jobs, ERRAND_SWEEP))

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "study/evaluation.h"
+#include "study/exporting.h"
 #include "study/planning.h"
 #include "study/sweep.h"
 #include "study/worker_mailbox.h"
@@ -14,14 +15,15 @@ void run_keeping(Worker *worker, Study *study, const Errand *errand) {
     bool saves = errand->kind == ERRAND_SAVE;
     Event event = {.kind = saves ? EVENT_SAVED : EVENT_ERROR};
     int64_t run = 0;
-    json_t *object =
-        study_keep_plan(study, errand->plan, saves ? errand->path : NULL, &run, NULL, &event.error);
+    json_t *object = study_keep_plan(study, errand->plan, saves ? errand->path.text : NULL, &run,
+                                     NULL, &event.error);
     event.failed = !object;
     json_decref(object);
     worker->draft = (Draft){saves && !event.failed ? 0 : run, event.failed, event.error};
-    text_format(event.line, sizeof event.line, "%s", errand->path);
-    if (saves || event.failed)
-        mailbox_send(worker, &event);
+    text_format(event.line, sizeof event.line, "%s", errand->path.text);
+    if (!saves && !event.failed)
+        event.kind = EVENT_DRAFTED;
+    mailbox_send(worker, &event);
 }
 
 static double number_or_nan(const json_t *value) {
@@ -110,10 +112,45 @@ static bool sweep(Worker *worker, Study *study, Menu *menu, const Progress *prog
                : sweep_apart(&scoring, menu, progress, error);
 }
 
+static bool export_plan(Study *study, const Errand *errand, Event *event,
+                        const Progress *progress) {
+    json_t *written = study_export(study, errand->plan, errand->format, errand->path.text,
+                                   errand->options, progress, &event->error);
+    char size[32];
+    text_bytes(size, sizeof size, json_number_value(json_object_get(written, "bytes")));
+    text_format(event->line, sizeof event->line, "Wrote %s (%s, %s)", errand->path.text,
+                errand->format->name, size);
+    json_decref(written);
+    return written != NULL;
+}
+
+static bool verify(Study *study, const Errand *errand, const Progress *progress, Error *error) {
+    bool same_model, same_tokens;
+    if (!study_plan_origin(study, errand->origin, &same_model, &same_tokens, progress, error))
+        return false;
+    if (!same_model || !same_tokens)
+        progress_notice(progress, "The %s has changed since this entry, so the figures may differ.",
+                        same_model ? "calibration text" : "checkpoint");
+    return true;
+}
+
 bool run_errand(Worker *worker, Study *study, Errand *errand, const Progress *shared,
                 const Progress *alone) {
     Event event = {.kind = EVENT_SWEPT};
-    if (errand->kind == ERRAND_SWEEP) {
+    if (errand->kind == ERRAND_EXPORT && !errand->plan) {
+        event = (Event){.kind = EVENT_EXPORTED, .failed = true, .error.kind = ERROR_CANCELLED};
+        mailbox_send(worker, &event);
+        return true;
+    }
+    if (errand->kind == ERRAND_EXPORT) {
+        event.kind = EVENT_EXPORTED;
+        event.failed = !export_plan(study, errand, &event, shared);
+    } else if (errand->kind == ERRAND_VERIFY) {
+        if (verify(study, errand, alone, &event.error))
+            return true;
+        event.kind = EVENT_ERROR;
+        event.failed = true;
+    } else if (errand->kind == ERRAND_SWEEP) {
         event.failed = !sweep(worker, study, errand->menu, shared, &event.error);
     } else {
         bool of_plan = errand->kind == ERRAND_EVALUATE;

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "tui/reopen.h"
 
 enum { HELP_PAGE = 10 };
 
@@ -13,32 +14,57 @@ void app_init(App *app, const StudyOptions *study, const TuiOptions *options) {
     *app = (App){.options = options, .study_options = study, .view = views[0]};
 }
 
-void app_finish(App *app) {
+void app_close_model(App *app) {
     for (const View *const *view = views; *view; view++)
-        (*view)->finish(app);
+        if (!(*view)->needs_no_model)
+            (*view)->finish(app);
     scores_free(&app->scores);
     errands_clear(&app->errands);
+    json_decref(app->export.lines);
+    *app = (App){.options = app->options,
+                 .study_options = app->study_options,
+                 .view = app->view,
+                 .history = app->history,
+                 .reopening = app->reopening};
+}
+
+void app_finish(App *app) {
+    app_close_model(app);
+    for (const View *const *view = views; *view; view++)
+        if ((*view)->needs_no_model)
+            (*view)->finish(app);
+    json_decref(app->reopening);
+}
+
+bool app_view_is_live(const App *app) {
+    return app->model || app->view->needs_no_model;
 }
 
 uint64_t app_send(App *app, Errand *errand) {
     errand->ticket = ++app->last_ticket;
     errands_put(&app->errands, errand);
-    app->paused &= errand->kind < ERRAND_MEASURE;
+    app->paused &= errand->kind < ERRAND_FIRST_LONG;
     return errand->ticket;
 }
 
 void app_show(App *app, const View *view) {
-    if (view == app->view || !app->model)
+    if (view == app->view)
         return;
     app->view = view;
-    view->enter(app);
+    if (app_view_is_live(app))
+        view->enter(app);
 }
 
 bool app_parse_scheme(App *app, const char *text, size_t layer, PtqScheme *scheme) {
     char reason[256];
     const char *problem = ptq_scheme_parse(scheme, text, reason, sizeof reason) ? NULL : reason;
-    if (!problem && layer != NO_LAYER)
-        problem = scheme_problem(app->model, layer, scheme);
+    if (!problem && !ptq_scheme_is_ggml(scheme)) {
+        problem = fitting_problem(app, layer, scheme);
+    } else if (!problem) { /* a type may fall back to another, which the layer then shows */
+        PtqScheme stored =
+            scheme_fit(app->model, layer == NO_LAYER ? app->layer.index : layer, scheme);
+        problem = fitting_problem(app, layer, stored.method == PTQ_KEEP ? scheme : &stored);
+    }
     if (problem)
         app_say(app, TONE_ERROR, "%s", problem);
     return !problem;
@@ -71,6 +97,10 @@ static void quit(App *app, int step) {
 }
 
 static void interrupt(App *app, int step) {
+    if (app->export.running) {
+        exporter_cancel(app);
+        return;
+    }
     if (!app->model || !app->activity[0] || app->paused) {
         quit(app, step);
         return;
@@ -101,7 +131,7 @@ const ActionGroup general_actions = {"General", general, COUNT_OF(general), NULL
 
 const ActionGroup *app_action_group(const App *app, size_t index) {
     size_t count = 0;
-    while (app->model && app->view->groups[count])
+    while (app_view_is_live(app) && app->view->groups[count])
         count++;
     if (index < count)
         return app->view->groups[index];
@@ -133,6 +163,8 @@ static void press_in_prompt(App *app, Key key) {
     } else if (key == K_ENTER) {
         if (question->accept(app, app->prompt.text))
             app->question = NULL;
+    } else if ((key == K_DOWN || key == K_UP) && question->step) {
+        question->step(app, key == K_DOWN ? 1 : -1);
     } else if (prompt_edit(&app->prompt, key) && question->change) {
         question->change(app, app->prompt.text);
     }
@@ -156,6 +188,8 @@ void app_press(App *app, Key key) {
         press_in_prompt(app, key);
     else if (app->help_open && !for_terminal)
         press_in_help(app, key);
+    else if (app->export.outcome_open && !for_terminal)
+        exporter_press(app, key);
     else
         run_binding(app, key);
 }
@@ -170,8 +204,11 @@ bool app_receive(App *app, Event *event) {
         if (!scores_init(&app->scores, app->model, &event->error))
             return false;
         for (const View *const *view = views; *view; view++)
-            if (!(*view)->start(app, &event->error))
+            if (!(*view)->needs_no_model && !(*view)->start(app, &event->error))
                 return false;
+        app->view->enter(app);
+        if (app->reopening)
+            reopen_finish(app);
         break;
     case EVENT_PROGRESS:
         text_format(app->activity, sizeof app->activity, "%s", event->line);
@@ -190,6 +227,7 @@ bool app_receive(App *app, Event *event) {
         break;
     }
     scores_receive(app, event);
+    exporter_receive(app, event);
     for (const View *const *view = views; *view; view++)
         if ((*view)->receive)
             (*view)->receive(app, event);
@@ -198,8 +236,10 @@ bool app_receive(App *app, Event *event) {
 }
 
 bool app_take_request(App *app, Request *request) {
-    if (!app->model || !app->view->take_request || !app->view->take_request(app, request))
+    const View *view = app->requested ? app->view : &layer_view;
+    if (!app->model || !view->take_request || !view->take_request(app, request))
         return false;
+    app->requested = true;
     app->paused = false;
     return true;
 }

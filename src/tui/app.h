@@ -2,6 +2,10 @@
 #pragma once
 
 #include "tui/budget.h"
+#include "tui/destination.h"
+#include "tui/exporter.h"
+#include "tui/fitting.h"
+#include "tui/history.h"
 #include "tui/layer.h"
 #include "tui/map.h"
 #include "tui/prompt.h"
@@ -17,11 +21,13 @@ typedef struct {
     void (*change)(App *app, const char *text);
     bool (*accept)(App *app, const char *text); /* false keeps the prompt open */
     void (*cancel)(App *app);
+    void (*step)(App *app, int step); /* Down and Up */
 } Question;
 
 /* What the state asks of the main loop, which clears these. */
 typedef struct {
     bool quit, suspend, repaint, pause;
+    bool restart; /* with the settings of the entry that is reopening */
 } Demands;
 
 struct App {
@@ -35,6 +41,10 @@ struct App {
     LayerState layer;
     MapState map;
     PlanState plan;
+    HistoryState history;
+    ExportState export;
+    json_t *reopening; /* an `entry` and its `trial`, until their model is open; or NULL */
+    bool requested;    /* the worker begins no errand before its first request */
     Scores scores;
     Errands errands; /* for the main loop to post */
     uint64_t last_ticket;
@@ -47,6 +57,7 @@ struct App {
 
     const Question *question; /* or NULL */
     Prompt prompt;
+    Destination destination;
     bool help_open;
     int help_scroll, help_scroll_limit;
     Demands demands;
@@ -56,6 +67,10 @@ extern const ActionGroup general_actions;
 
 void app_init(App *app, const StudyOptions *study, const TuiOptions *options);
 void app_finish(App *app);
+/* Drops all that hangs on the model, once its worker has stopped. */
+void app_close_model(App *app);
+/* False for a view that is waiting for the model. */
+bool app_view_is_live(const App *app);
 
 void app_press(App *app, Key key);
 /* Consumes the event's data. False, with the event's error set, if the model cannot be shown. */

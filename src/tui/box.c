@@ -6,18 +6,26 @@ static void draw_edge(Rect edge, const char *left, const char *right) {
     paint_fill(edge, STYLE_BORDER, "─");
 }
 
+void box_rule(Rect line, const char *title, const char *detail) {
+    if (rect_is_empty(line))
+        return;
+    draw_edge(line, "─", "─");
+    line = rect_inset(line, 1, 0);
+    paint_left(&line, STYLE_STRONG, " %s ", title);
+    if (detail && paint_width(detail) + 3 <= line.width) {
+        rect_cut_right(&line, 1);
+        paint_right(&line, STYLE_FAINT, " %s ", detail);
+    }
+}
+
 Rect box_draw(Rect rect, const char *title, const char *detail) {
     Rect top = rect_cut_top(&rect, 1);
-    draw_edge(top, "╭", "╮");
+    box_rule(top, title, detail);
+    paint_fill(rect_cut_left(&top, 1), STYLE_BORDER, "╭");
+    paint_fill(rect_cut_right(&top, 1), STYLE_BORDER, "╮");
     draw_edge(rect_cut_bottom(&rect, 1), "╰", "╯");
     paint_fill(rect_cut_left(&rect, 1), STYLE_BORDER, "│");
     paint_fill(rect_cut_right(&rect, 1), STYLE_BORDER, "│");
-    top = rect_inset(top, 1, 0);
-    paint_left(&top, STYLE_STRONG, " %s ", title);
-    if (detail && paint_width(detail) + 3 <= top.width) {
-        rect_cut_right(&top, 1);
-        paint_right(&top, STYLE_FAINT, " %s ", detail);
-    }
     return rect_inset(rect, 1, 0);
 }
 

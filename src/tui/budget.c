@@ -17,7 +17,7 @@ static const PtqScheme *usual_scheme(const Ladder *ladder) {
 }
 
 static PtqScheme uniform_scheme(const App *app, size_t layer, const PtqScheme *scheme) {
-    return scores_in_scope(app, layer) ? scheme_fit(app->model, layer, scheme)
+    return scores_in_scope(app, layer) ? fitting_scheme(app, layer, scheme)
                                        : app->plan.pins[layer].scheme;
 }
 
@@ -64,7 +64,7 @@ static bool fill_menu(const App *app, Menu *menu) {
             menu_pin(menu, layer, &pin->scheme, fmax(scores_kl(app, layer, &pin->scheme), 0));
             continue;
         }
-        menu_offer(menu, layer, &state->ladder);
+        menu_offer(menu, layer, NULL);
         MenuEntry *entry = &menu->layers[layer];
         for (size_t j = 0; j < entry->ladder.count; j++) {
             entry->kl[j] = scores_kl(app, layer, &entry->ladder.schemes[j]);
@@ -91,6 +91,7 @@ static bool find_frontier(App *app, Error *error) {
         state->uniform[i] = uniform_point(app, &state->ladder.schemes[i]);
     if (!(state->menu = menu_new(app->model, error)))
         return false;
+    state->menu->target = app_target(app);
     bool scored = fill_menu(app, state->menu);
     size_t count = 0;
     Item *corners = scored ? planner_frontier(state->menu, SPEND_BITS, &count, error) : NULL;
@@ -114,6 +115,7 @@ static Plan *solve(const App *app, Error *error) {
                     : plan_new(app->model, false, error);
     if (!plan)
         return NULL;
+    plan->target = app_target(app);
     plan->predicted_kl = 0;
     for (size_t i = 0; i < state->listed_count; i++) {
         size_t layer = state->listed[i];
@@ -130,18 +132,39 @@ bool plan_is_evaluated(const PlanState *state) {
     return state->evaluated && plan_equal(state->evaluated, state->plan);
 }
 
-uint64_t plan_send(App *app, ErrandKind kind, const char *path) {
+bool plan_shows_estimates(const App *app) {
+    for (size_t i = 0; i < app->plan.ladder.count; i++)
+        if (ptq_scheme_is_estimate(&app->plan.ladder.schemes[i]))
+            return true;
+    return plan_is_estimate(app->plan.plan);
+}
+
+Figure plan_rung_name(const PtqScheme *rung) {
+    Figure name;
+    char text[PTQ_SCHEME_TEXT];
+    if (ptq_scheme_is_ggml(rung))
+        text_format(name.text, sizeof name.text, "%s%s", ptq_scheme_is_estimate(rung) ? "≈" : "",
+                    ptq_scheme_format(rung, text));
+    else
+        text_format(name.text, sizeof name.text, "w%d", rung->bits);
+    return name;
+}
+
+uint64_t plan_send_errand(App *app, Errand *errand, const char *path) {
     const PlanState *state = &app->plan;
     Error error;
-    Errand errand = {.kind = kind, .plan = plan_copy(state->plan, &error)};
-    if (!errand.plan) {
+    if (!path_format(&errand->path, &error, "%s", path) ||
+        !(errand->plan = plan_copy(state->plan, &error))) {
         app_say(app, TONE_ERROR, "%s", error.message);
         return 0;
     }
-    errand.plan->measured_kl =
+    errand->plan->measured_kl =
         state->measured && plan_is_evaluated(state) ? state->measured->kl : NAN;
-    text_format(errand.path, sizeof errand.path, "%s", path);
-    return app_send(app, &errand);
+    return app_send(app, errand);
+}
+
+uint64_t plan_send(App *app, ErrandKind kind, const char *path) {
+    return plan_send_errand(app, &(Errand){.kind = kind}, path);
 }
 
 static void replan(App *app, bool menu_changed) {
@@ -166,19 +189,8 @@ void plan_set_budget(App *app, double bits_per_weight) {
     replan(app, false);
 }
 
-void plan_override(App *app, size_t layer, const PtqScheme *scheme) {
+static void pins_changed(App *app) {
     PlanState *state = &app->plan;
-    const PtqScheme *usual = usual_scheme(&state->ladder);
-    Pin pin = {scheme != NULL, scheme ? *scheme : *usual};
-    for (size_t i = 0; i < app->model->layer_count; i++)
-        if (i != layer && layers_share_input(app->model, i, layer) &&
-            !schemes_agree(&pin.scheme, state->pins[i].set ? &state->pins[i].scheme : usual)) {
-            state->pins[i] = pin;
-            app_say(app, TONE_WARNING,
-                    "The layers that share this input follow, as they must smooth alike.");
-        }
-    state->pins[layer] = pin;
-    state->cursor = layer;
     state->unsaved |= !state->touched;
     state->touched = true;
     replan(app, true);
@@ -186,9 +198,42 @@ void plan_override(App *app, size_t layer, const PtqScheme *scheme) {
         scores_sweep(app);
 }
 
+void plan_override(App *app, size_t layer, const PtqScheme *scheme) {
+    PlanState *state = &app->plan;
+    const PtqScheme *usual = usual_scheme(&state->ladder);
+    bool fuses = app_target(app)->fuses;
+    Pin pin = {scheme != NULL, scheme ? fitting_scheme(app, layer, scheme) : *usual};
+    for (size_t i = 0; i < app->model->layer_count; i++)
+        if (i != layer && layers_share_input(app->model, i, layer) &&
+            (fuses ||
+             !schemes_agree(&pin.scheme, state->pins[i].set ? &state->pins[i].scheme : usual))) {
+            state->pins[i] = pin;
+            app_say(app, TONE_WARNING, "The layers that share this input follow, as %s.",
+                    fuses ? "the target fuses them" : "they must smooth alike");
+        }
+    state->pins[layer] = pin;
+    state->cursor = layer;
+    pins_changed(app);
+}
+
+void plan_drop_overrides(App *app) {
+    for (size_t i = 0; i < app->model->layer_count; i++)
+        app->plan.pins[i].set = false;
+    pins_changed(app);
+}
+
+void plan_adopt(App *app, const Plan *plan) {
+    PlanState *state = &app->plan;
+    for (size_t i = 0; i < app->model->layer_count; i++)
+        state->pins[i] = (Pin){plan->in_scope[i] || scores_in_scope(app, i), plan->schemes[i]};
+    state->budget = plan_size(plan).bits_per_weight;
+    state->touched = state->unsaved = false;
+    replan(app, true);
+}
+
 static bool start(App *app, Error *error) {
     PlanState *state = &app->plan;
-    state->ladder = ladder_default();
+    state->ladder = fitting_rungs(app);
     text_format(state->path, sizeof state->path, "plan.json");
     state->pins = memory_new(app->model->layer_count, sizeof *state->pins, error);
     state->listed = memory_new(app->model->layer_count, sizeof *state->listed, error);
@@ -256,5 +301,6 @@ const View plan_view = {
     .enter = enter,
     .receive = receive,
     .problem = scores_problem,
+    .shows_estimates = plan_shows_estimates,
     .draw = plan_draw,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/planner.h"
+#include "tui/figures.h"
 #include "tui/view.h"
 
 typedef struct {
@@ -17,7 +18,7 @@ typedef struct {
     bool opened;
     bool touched; /* by the user; from then on each change is kept as the draft */
     bool unsaved, saving;
-    Ladder ladder;               /* what the planner chooses from */
+    Ladder ladder;               /* the schemes of the uniform plans */
     Pin *pins;                   /* by layer */
     double budget;               /* in bits a weight, over the listed layers */
     size_t *listed;              /* the layers in scope or pinned */
@@ -35,7 +36,7 @@ typedef struct {
     Plan *evaluated;    /* the plan last sent to be measured, or NULL */
     uint64_t ticket;    /* of that errand */
     Measured *measured; /* NULL until its answer */
-    char path[256];     /* as last typed */
+    char path[256];     /* as last saved to */
 } PlanState;
 
 extern const View plan_view;
@@ -44,12 +45,20 @@ extern const ActionGroup plan_frontier_actions, plan_layer_actions;
 /* Both are the user's changes. A NULL scheme drops the override. */
 void plan_set_budget(App *app, double bits_per_weight);
 void plan_override(App *app, size_t layer, const PtqScheme *scheme);
+void plan_drop_overrides(App *app);
+/* Pins every layer as in this plan, which counts as saved. */
+void plan_adopt(App *app, const Plan *plan);
 
 /* ERRAND_SAVE, ERRAND_DRAFT or ERRAND_EVALUATE on the present plan. Gives the ticket, or 0. */
 uint64_t plan_send(App *app, ErrandKind kind, const char *path);
+/* The same for an errand that has more to it. */
+uint64_t plan_send_errand(App *app, Errand *errand, const char *path);
 
 /* Whether the present plan is the one last sent to be measured. */
 bool plan_is_evaluated(const PlanState *state);
+bool plan_shows_estimates(const App *app);
+/* "w4", or a ggml type. */
+Figure plan_rung_name(const PtqScheme *rung);
 int plan_cursor_row(const PlanState *state);
 
 void plan_draw(const App *app, Rect body);

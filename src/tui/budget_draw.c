@@ -41,7 +41,7 @@ static void draw_title(const PlanState *state, Rect line) {
 static void draw_prediction(const PlanState *state, Rect line) {
     double size = plan_size(state->plan).bits_per_weight, kl = state->plan->predicted_kl;
     paint_left(&line, STYLE_FAINT, "predicted KL ");
-    paint_left(&line, STYLE_STRONG, "%s", figure_value(kl).text);
+    paint_left(&line, STYLE_STRONG, "%s", figure_kl(kl, plan_is_estimate(state->plan)).text);
     if (!state->frontier || isnan(kl))
         return;
     const PlanPoint *nearest = state->uniform;
@@ -50,8 +50,9 @@ static void draw_prediction(const PlanState *state, Rect line) {
             nearest = point;
     paint_left(&line, kl <= nearest->kl ? STYLE_GOOD : STYLE_WARNING, "  %s",
                figure_change(kl, nearest->kl).text);
-    paint_left(&line, STYLE_FAINT, " of uniform w%d, which takes %.2f bits/w",
-               state->ladder.schemes[nearest - state->uniform].bits, nearest->bits_per_weight);
+    paint_left(&line, STYLE_FAINT, " of uniform %s, which takes %.2f bits/w",
+               plan_rung_name(&state->ladder.schemes[nearest - state->uniform]).text,
+               nearest->bits_per_weight);
 }
 
 static void draw_measurement(const App *app, Rect line) {
@@ -68,7 +69,8 @@ static void draw_measurement(const App *app, Rect line) {
             &(Result){.predicted_kl = state->plan->predicted_kl, .measured_kl = measured->kl}))
         paint_right(&line, STYLE_WARNING, " ! %s predicted",
                     figure_change(measured->kl, state->plan->predicted_kl).text);
-    paint_left(&line, STYLE_STRONG, "%s", figure_value(measured->kl).text);
+    paint_left(&line, STYLE_STRONG, "%s",
+               figure_kl(measured->kl, plan_is_estimate(state->plan)).text);
     if (isfinite(measured->kl_stderr))
         paint_left(&line, STYLE_FAINT, " %s %s", paint_either("±", "+/-"),
                    figure_value(measured->kl_stderr).text);
@@ -77,7 +79,7 @@ static void draw_measurement(const App *app, Rect line) {
     paint_left(&line, STYLE_FAINT, ", original %.2f", measured->base_perplexity);
 }
 
-static void fill_cell(const void *context, size_t row, size_t column, Cell *cell) {
+static void fill_cell(const void *context, size_t row, size_t column, TableCell *cell) {
     const App *app = context;
     size_t index = app->plan.listed[row];
     const Layer *layer = &app->model->layers[index];
@@ -107,10 +109,10 @@ static void fill_cell(const void *context, size_t row, size_t column, Cell *cell
         text_bytes(cell->text, sizeof cell->text, bits / 8);
         break;
     default:
-        text_format(
-            cell->text, sizeof cell->text, "%s",
-            (column == SHARE ? figure_percent(kl / app->plan.plan->predicted_kl) : figure_value(kl))
-                .text);
+        text_format(cell->text, sizeof cell->text, "%s",
+                    (column == SHARE ? figure_percent(kl / app->plan.plan->predicted_kl)
+                                     : figure_kl(kl, ptq_scheme_is_estimate(scheme)))
+                        .text);
         break;
     }
 }
@@ -120,7 +122,7 @@ static void draw_list(const App *app, Rect rect) {
     TableColumn columns[COLUMN_COUNT] = {
         [LAYER] = {"layer", 19, ALIGN_LEFT, 9},   [SCHEME] = {" scheme", 17, ALIGN_LEFT, 8},
         [WIDTH_BAR] = {"bits", 8, ALIGN_LEFT, 6}, [BITS] = {"bits/w", 6, ALIGN_RIGHT, 1},
-        [SIZE] = {"size", 8, ALIGN_RIGHT, 3},     [PREDICTED_KL] = {"pred. KL", 8, ALIGN_RIGHT, 7},
+        [SIZE] = {"size", 8, ALIGN_RIGHT, 3},     [PREDICTED_KL] = {"pred. KL", 9, ALIGN_RIGHT, 7},
         [SHARE] = {"share", 5, ALIGN_RIGHT, 2},
     };
     for (size_t i = 0; i < app->model->layer_count; i++) {

@@ -137,8 +137,9 @@ void plan_draw_frontier(const App *app, Rect rect) {
     for (size_t i = 0; i < state->ladder.count; i++) {
         Rect line = line_from(&scale, state->uniform[i]);
         paint_left(&line, STYLE_WARNING, "◆");
-        if (line.width >= 3)
-            paint_left(&line, STYLE_FAINT, " w%d", state->ladder.schemes[i].bits);
+        Figure name = plan_rung_name(&state->ladder.schemes[i]);
+        if (line.width > paint_width(name.text))
+            paint_left(&line, STYLE_FAINT, " %s", name.text);
     }
     Rect line = line_from(&scale, present);
     paint_left(&line, STYLE_STRONG, "●");

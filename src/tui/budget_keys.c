@@ -1,7 +1,6 @@
 /* The Plan view's keys. */
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -83,44 +82,17 @@ static void measure(App *app, int step) {
 static void save(App *app) {
     PlanState *state = &app->plan;
     state->touched = true;
-    state->saving = plan_send(app, ERRAND_SAVE, state->path) != 0;
+    text_format(state->path, sizeof state->path, "%s", app->destination.path.text);
+    state->saving = plan_send(app, ERRAND_SAVE, app->destination.path.text) != 0;
     state->unsaved = !state->saving;
 }
 
-static bool accept_replacement(App *app, const char *text) {
-    if (strcasecmp(text, "y") == 0 || strcasecmp(text, "yes") == 0)
-        save(app);
-    else
-        app_say(app, TONE_PLAIN, "Not saved.");
-    return true;
-}
-
-static bool accept_path(App *app, const char *text) {
-    static const Question question = {"replace it? (y/n) ", .accept = accept_replacement};
-    Error error;
-    if (!text[0])
-        return false;
-    if (!path_check_parent(text, &error)) {
-        app_say(app, TONE_ERROR, "%s", error.message);
-        return false;
-    }
-    text_format(app->plan.path, sizeof app->plan.path, "%s", text);
-    if (!path_exists(text)) {
-        save(app);
-        return true;
-    }
-    app_say(app, TONE_WARNING, "%s exists.", text);
-    app_ask(app, &question, "");
-    return false;
-}
-
 static void ask_path(App *app, int step) {
-    static const Question question = {"save to: ", .accept = accept_path};
     (void)step;
     if (app->plan.saving)
         app_say(app, TONE_WARNING, "The last save is still under way.");
     else
-        app_ask(app, &question, app->plan.path);
+        destination_ask(app, app->plan.path, save);
 }
 
 static const Action frontier_actions[] = {
@@ -129,6 +101,7 @@ static const Action frontier_actions[] = {
     {{'b'}, {0}, type_budget, "type bits a weight", HINT_MAIN, "b", "budget"},
     {{'K'}, {0}, measure, "measure the plan", HINT_MAIN, "K", "measure"},
     {{'S'}, {0}, ask_path, "save it", HINT_MAIN, "S", "save"},
+    {{'x'}, {0}, exporter_begin, "export it", HINT_MAIN, "x", "export"},
 };
 const ActionGroup plan_frontier_actions = {"Plan", frontier_actions, COUNT_OF(frontier_actions),
                                            NULL};
@@ -154,11 +127,7 @@ static const PtqScheme *chosen_scheme(const App *app) {
 
 static void change_bits(App *app, int step) {
     PtqScheme scheme = *chosen_scheme(app);
-    step_bits(&scheme, step);
-    const char *problem = scheme_problem(app->model, app->plan.cursor, &scheme);
-    if (problem)
-        app_say(app, TONE_WARNING, "%s", problem);
-    else
+    if (fitting_step(app, app->plan.cursor, &scheme, step_bits, step))
         plan_override(app, app->plan.cursor, &scheme);
 }
 
@@ -183,6 +152,11 @@ static void toggle_pin(App *app, int step) {
     plan_override(app, layer, app->plan.pins[layer].set ? NULL : chosen_scheme(app));
 }
 
+static void drop_pins(App *app, int step) {
+    (void)step;
+    plan_drop_overrides(app);
+}
+
 static void open_layer(App *app, int step) {
     (void)step;
     layer_open(app, app->plan.cursor, *chosen_scheme(app));
@@ -195,7 +169,8 @@ static bool has_layers(const App *app) {
 static const Action layer_actions[] = {
     {{'+', '='}, {'-'}, change_bits, "override its bits", HINT_MAIN, "-/+", "override"},
     {{'e', ':'}, {0}, type_scheme, "type an override", HINT_EXTRA, "e", "edit"},
-    {{'p', K_DELETE}, {0}, toggle_pin, "pin it, or drop the pin", HINT_MAIN, "p", "pin"},
+    {{'p', K_DELETE}, {0}, toggle_pin, "pin it, or drop the pin", HINT_EXTRA, "p", "pin"},
+    {{'P'}, .run = drop_pins, "drop all pins"},
     {{K_ENTER}, {0}, open_layer, "open the layer", HINT_EXTRA, "Enter", "open"},
     {{K_DOWN, 'j'}, {K_UP, 'k'}, .run = move_by, "layer"},
     {{K_PAGE_DOWN}, {K_PAGE_UP}, .run = move_by_page, "ten layers"},

@@ -23,6 +23,13 @@ Figure figure_value(double value) {
     return out;
 }
 
+Figure figure_kl(double value, bool estimate) {
+    Figure out;
+    snprintf(out.text, sizeof out.text, "%s%.24s", estimate && isfinite(value) ? "≈" : "",
+             figure_value(value).text);
+    return out;
+}
+
 Figure figure_sqnr(double relative_error) {
     if (relative_error == 0)
         return (Figure){"exact"};

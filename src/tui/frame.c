@@ -6,6 +6,7 @@
 #include "tui/chart.h"
 
 enum { METER_WIDTH = 10, MESSAGE_MAX_LINES = 4, NAME_MIN_WIDTH = 12 };
+enum { TABS_AND_ACTIVITY_WIDTH = 58 };
 
 static void draw_activity(const App *app, Rect *line) {
     if (app->activity[0]) {
@@ -23,12 +24,19 @@ static void draw_activity(const App *app, Rect *line) {
 
 static void draw_header(const App *app, Rect line) {
     const char *name = app->model ? app->model->name : app->study_options->model;
-    int name_room = int_max(line.width / 3, NAME_MIN_WIDTH);
+    static const char brand[] = "ptqlens  ";
+    char target[32] = "";
+    if (app_target(app) != &target_any)
+        text_format(target, sizeof target, " for %s", app_target(app)->name);
+    int spare = line.width - TABS_AND_ACTIVITY_WIDTH - paint_width(target);
+    int name_room = int_clamp(spare + 1, NAME_MIN_WIDTH, line.width / 3);
     if (paint_width(name) > name_room && path_name(name)[0])
         name = path_name(name);
-    paint_left(&line, STYLE_ACCENT, "ptqlens  ");
+    if (paint_width(brand) + paint_width(name) <= spare)
+        paint_left(&line, STYLE_ACCENT, "%s", brand);
     paint_text(rect_cut_left(&line, int_min(paint_width(name), name_room)), ALIGN_LEFT,
                STYLE_STRONG, name);
+    paint_left(&line, STYLE_PIN, "%s", target);
     rect_cut_left(&line, 2);
     for (int tab = 0; views[tab]; tab++) {
         if (views[tab] == app->view)
@@ -37,7 +45,7 @@ static void draw_header(const App *app, Rect line) {
             paint_left(&line, STYLE_FAINT, " %d %s ", tab + 1, views[tab]->title);
     }
     rect_cut_left(&line, 2);
-    if (app->model)
+    if (app_view_is_live(app))
         draw_activity(app, &line);
 }
 
@@ -66,6 +74,19 @@ static void draw_text_note(const TextSummary *text, Rect line) {
         paint_left(&line, STYLE_FAINT, "; bring your own: --calib FILE");
 }
 
+static void draw_standing_note(const App *app, Rect line) {
+    if (app->export.running)
+        paint_left(&line, STYLE_WARNING,
+                   app->export.cancelling ? "Cancelling the export" : "Exporting; Ctrl-C cancels.");
+    else if (app->reopening)
+        paint_left(&line, STYLE_WARNING, "Opening %s", app->study_options->model);
+    else if (app_view_is_live(app) && app->view->shows_estimates && app->view->shows_estimates(app))
+        paint_left(&line, STYLE_FAINT,
+                   "≈ marks an estimate: a K-quant is scored on a nearby grid.");
+    else
+        draw_text_note(&app->text, line);
+}
+
 static void draw_prompt(const App *app, Rect line) {
     if (rect_is_empty(line))
         return;
@@ -84,7 +105,8 @@ static void draw_prompt(const App *app, Rect line) {
 /* The latest message or else the view's standing problem. Returns the lines needed; 0 for none. */
 static int draw_message(const App *app, Rect rect) {
     static const Style styles[] = {STYLE_PLAIN, STYLE_WARNING, STYLE_BAD};
-    const char *text = app->message[0] || !app->model ? app->message : app->view->problem(app);
+    const char *text =
+        app->message[0] || !app_view_is_live(app) ? app->message : app->view->problem(app);
     Tone tone = app->message[0] ? app->tone : TONE_ERROR;
     if (text[0] && tone != TONE_PLAIN)
         paint_left(&rect, styles[tone], "! ");
@@ -100,13 +122,14 @@ int frame_draw(const App *app) {
         frame_layout(screen.width, screen.height, int_min(status_lines, MESSAGE_MAX_LINES));
 
     draw_header(app, rect_inset(layout.header, margin, 0));
-    if (app->model)
+    if (app_view_is_live(app))
         app->view->draw(app, layout.body);
     else
         draw_opening(app, layout.body);
+    exporter_draw(app, layout.body);
     Rect status = rect_inset(layout.status, margin, 0);
     if (draw_message(app, status) == 0)
-        draw_text_note(&app->text, status);
+        draw_standing_note(app, status);
     if (app->question) {
         Rect last = (Rect){0, screen.height - 1, screen.width, 1};
         paint_fill(last, STYLE_PLAIN, " ");

@@ -36,12 +36,12 @@ static PtqScheme drop_words(PtqScheme scheme, int drops) {
 
 /* A set's subsets are smaller numbers, so the first that passes drops nothing needlessly. */
 PtqScheme layer_fit_scheme(const App *app, PtqScheme scheme) {
-    for (int drops = 0; drops <= DROP_ALL; drops++) {
+    for (int drops = 0; !ptq_scheme_is_ggml(&scheme) && drops <= DROP_ALL; drops++) {
         PtqScheme fitted = drop_words(scheme, drops);
-        if (!scheme_problem(app->model, app->layer.index, &fitted))
+        if (!fitting_problem(app, app->layer.index, &fitted))
             return fitted;
     }
-    return scheme;
+    return fitting_scheme(app, app->layer.index, &scheme);
 }
 
 bool layer_matches_search(const Layer *layer, const char *search) {
@@ -78,7 +78,7 @@ static SchemeRow *find_row(SchemeRow *rows, size_t count, const PtqScheme *schem
     return NULL;
 }
 
-static SchemeRow *add_row(App *app, PtqScheme scheme) {
+static SchemeRow *row_for(App *app, PtqScheme scheme) {
     LayerState *state = &app->layer;
     scheme = layer_fit_scheme(app, scheme);
     SchemeRow *row = find_row(state->rows, state->row_count, &scheme);
@@ -107,13 +107,14 @@ void layer_update_rows(App *app) {
     memcpy(old, state->rows, sizeof old);
 
     state->row_count = 0;
-    PtqScheme twin = add_row(app, state->scheme)->scheme;
+    PtqScheme twin = row_for(app, state->scheme)->scheme;
     if (twin.method == PTQ_GPTQ) {
         twin.method = PTQ_RTN;
-        add_row(app, twin);
+        if (!fitting_problem(app, state->index, &twin))
+            row_for(app, twin);
     }
     for (size_t i = 0; i < state->pin_count; i++) {
-        SchemeRow *row = add_row(app, state->pins[i]);
+        SchemeRow *row = row_for(app, state->pins[i]);
         row->pinned = true;
         state->baseline = (size_t)(row - state->rows);
     }
@@ -171,7 +172,7 @@ void layer_open(App *app, size_t index, PtqScheme scheme) {
 
 static size_t first_layer(App *app) {
     const Model *model = app->model;
-    if (app->options->layer) {
+    if (app->options->layer && !app->reopening) {
         size_t index;
         Error error;
         if (model_find_layer(model, app->options->layer, &index, &error))
@@ -186,10 +187,14 @@ static size_t first_layer(App *app) {
 
 static bool start(App *app, Error *error) {
     (void)error;
-    app->layer.scheme = app->layer.trail[0] = app->options->scheme;
+    size_t first = first_layer(app);
+    PtqScheme scheme = app->options->scheme;
+    if (!scheme_problem(app->model, first, &scheme) && fitting_problem(app, first, &scheme))
+        scheme = fitting_scheme(app, first, &scheme);
+    app->layer.scheme = app->layer.trail[0] = scheme;
     app->layer.trail_count = 1;
     app->layer.threshold = DEFAULT_OUTLIER_THRESHOLD;
-    layer_go_to(app, first_layer(app));
+    layer_go_to(app, first);
     return true;
 }
 
@@ -199,6 +204,13 @@ static void enter(App *app) {
 
 static const char *problem(const App *app) {
     return app->layer.problem;
+}
+
+static bool shows_estimates(const App *app) {
+    for (size_t i = 0; i < app->layer.row_count; i++)
+        if (ptq_scheme_is_estimate(&app->layer.rows[i].scheme))
+            return true;
+    return false;
 }
 
 static void receive_trial(LayerState *state, const Event *event) {
@@ -276,6 +288,7 @@ const View layer_view = {
     .finish = forget_layer,
     .enter = enter,
     .problem = problem,
+    .shows_estimates = shows_estimates,
     .receive = receive,
     .take_request = take_request,
     .draw = layer_draw,

@@ -60,7 +60,7 @@ void pane_by_input(const App *app, Rect rect) {
 
 enum { TOKEN, ROW, SEEN, SHARE, COLUMN_COUNT };
 
-static void fill_worst(const void *context, size_t index, size_t column, Cell *cell) {
+static void fill_worst(const void *context, size_t index, size_t column, TableCell *cell) {
     const WorstRow *worst = (const WorstRow *)context + index;
     if (column == TOKEN)
         text_format(cell->text, sizeof cell->text, worst->text[0] ? "\"%s\"" : "%s", worst->text);

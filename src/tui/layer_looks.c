@@ -18,12 +18,19 @@ static const PtqScheme *current(const App *app) {
     return &app->layer.rows[0].scheme;
 }
 
+/* A ggml type has no settings to vary, so the sweeps start from its width and group. */
+static PtqScheme current_grid(const App *app) {
+    PtqScheme scheme = *current(app);
+    scheme.ggml = PTQ_NOT_GGML;
+    return scheme;
+}
+
 double curve_ratio(int point) {
     return (double)(CURVE_STEPS_IN_ONE - (CURVE_POINTS - 1 - point)) / CURVE_STEPS_IN_ONE;
 }
 
 PtqScheme layer_curve_scheme(const App *app, int point) {
-    PtqScheme scheme = *current(app);
+    PtqScheme scheme = current_grid(app);
     scheme.clip = point == CURVE_POINTS - 1 ? (PtqClip){PTQ_CLIP_NONE, 0}
                                             : (PtqClip){PTQ_CLIP_RATIO, curve_ratio(point)};
     return scheme;
@@ -40,7 +47,7 @@ int layer_curve_point(const App *app) {
 }
 
 PtqScheme layer_grid_scheme(const App *app, int row, int column) {
-    PtqScheme scheme = *current(app);
+    PtqScheme scheme = current_grid(app);
     scheme.method = scheme.method == PTQ_KEEP ? PTQ_RTN : scheme.method;
     scheme.bits = FEWEST_BITS + row;
     scheme.granularity = grid_columns[column].granularity;
@@ -109,7 +116,7 @@ int layer_outliers(const App *app, Outlier *top) {
 }
 
 static Look *want_probe(const App *app, Look *next, PtqScheme scheme) {
-    if (!scheme_problem(app->model, app->layer.index, &scheme))
+    if (!fitting_problem(app, app->layer.index, &scheme))
         *next++ = (Look){LOOK_PROBE, scheme, TOKENS_ALL};
     return next;
 }

@@ -57,7 +57,8 @@ static void search_cancelled(App *app) {
 }
 
 static void begin_search(App *app, int step) {
-    static const Question question = {"/", search_changed, search_accepted, search_cancelled};
+    static const Question question = {"/", .change = search_changed, .accept = search_accepted,
+                                      .cancel = search_cancelled};
     (void)step;
     app->layer.search_origin = app->layer.index;
     app_ask(app, &question, "");

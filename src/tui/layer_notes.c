@@ -64,11 +64,12 @@ static void add_measurement(Notes *notes, const App *app) {
     if (!score || isnan(score->result.measured_kl))
         return;
     bool far = result_is_mispredicted(&score->result);
+    bool estimate = ptq_scheme_is_estimate(&app->layer.rows[0].scheme);
     char text[160];
     text_format(text, sizeof text, "measured KL %s, %s the predicted %s%s",
-                figure_value(score->result.measured_kl).text,
+                figure_kl(score->result.measured_kl, estimate).text,
                 figure_change(score->result.measured_kl, score->result.predicted_kl).text,
-                figure_value(score->result.predicted_kl).text,
+                figure_kl(score->result.predicted_kl, estimate).text,
                 far ? ": trust the measurement" : "");
     add_note(notes, far ? "!" : "", STYLE_WARNING, far ? STYLE_WARNING : STYLE_STRONG, text);
 }

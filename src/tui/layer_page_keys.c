@@ -77,7 +77,7 @@ const ActionGroup layer_value_actions = {"Values page", value_actions, COUNT_OF(
 
 /* Sets the scheme, or says why not and returns false. */
 static bool offer(App *app, PtqScheme scheme) {
-    const char *problem = scheme_problem(app->model, app->layer.index, &scheme);
+    const char *problem = fitting_problem(app, app->layer.index, &scheme);
     app->message[0] = '\0';
     if (problem)
         app_say(app, TONE_WARNING, "%s", problem);

@@ -25,12 +25,12 @@ static bool has_figures(const SchemeRow *row) {
     return row->status == ROW_PARTIAL || row->status == ROW_DONE;
 }
 
-static void set_figure(Cell *cell, Figure figure) {
+static void set_figure(TableCell *cell, Figure figure) {
     text_format(cell->text, sizeof cell->text, "%s", figure.text);
 }
 
 /* Compares by the most telling measure that both rows have. */
-static void fill_comparison(const LayerState *state, size_t index, Cell *cell) {
+static void fill_comparison(const LayerState *state, size_t index, TableCell *cell) {
     const SchemeRow *baseline = &state->rows[state->baseline];
     if (state->pin_count == 0 || index == state->baseline || !has_figures(baseline))
         return;
@@ -46,17 +46,17 @@ static void fill_comparison(const LayerState *state, size_t index, Cell *cell) {
         }
 }
 
-static void fill_measurement(const App *app, const SchemeRow *row, Cell *cell) {
+static void fill_measurement(const App *app, const SchemeRow *row, TableCell *cell) {
     const Score *score = scores_find(app, app->layer.index, &row->scheme);
     if (!score || isnan(score->result.measured_kl))
         return;
     bool far = result_is_mispredicted(&score->result);
     text_format(cell->text, sizeof cell->text, "%s%s", far ? "! " : "",
-                figure_value(score->result.measured_kl).text);
+                figure_kl(score->result.measured_kl, ptq_scheme_is_estimate(&row->scheme)).text);
     cell->style = far ? STYLE_WARNING : cell->style;
 }
 
-static void fill_figure(const App *app, size_t index, size_t column, Cell *cell) {
+static void fill_figure(const App *app, size_t index, size_t column, TableCell *cell) {
     const LayerState *state = &app->layer;
     const SchemeRow *row = &state->rows[index];
     const Result *result = &row->trial.result;
@@ -76,9 +76,10 @@ static void fill_figure(const App *app, size_t index, size_t column, Cell *cell)
                              : (Figure){"…"});
         break;
     case PREDICTED_KL:
-        set_figure(cell, isnan(result->predicted_kl) && !state->problem[0]
-                             ? (Figure){"…"}
-                             : figure_value(result->predicted_kl));
+        set_figure(cell,
+                   isnan(result->predicted_kl) && !state->problem[0]
+                       ? (Figure){"…"}
+                       : figure_kl(result->predicted_kl, ptq_scheme_is_estimate(&row->scheme)));
         break;
     case MEASURED_KL:
         fill_measurement(app, row, cell);
@@ -115,17 +116,17 @@ const char *results_folded_words(const App *app, int width, char text[PTQ_SCHEME
 typedef struct {
     const App *app;
     const char *folded; /* or NULL */
-} Listing;
+} SchemeList;
 
-static char *write_scheme(const Listing *listing, const PtqScheme *scheme, char *text) {
+static char *write_scheme(const SchemeList *listing, const PtqScheme *scheme, char *text) {
     char *later = later_words(ptq_scheme_format(scheme, text));
     if (listing->folded && *later && strcmp(later + 1, listing->folded) == 0)
         text_format(later, PTQ_SCHEME_TEXT - (size_t)(later - text), ",…");
     return text;
 }
 
-static void fill_cell(const void *context, size_t index, size_t column, Cell *cell) {
-    const App *app = ((const Listing *)context)->app;
+static void fill_cell(const void *context, size_t index, size_t column, TableCell *cell) {
+    const App *app = ((const SchemeList *)context)->app;
     const SchemeRow *row = &app->layer.rows[index];
     cell->style = index == 0 ? STYLE_STRONG : STYLE_PLAIN;
     if (column == SCHEME) {
@@ -136,7 +137,7 @@ static void fill_cell(const void *context, size_t index, size_t column, Cell *ce
     } else if (column == main_column(app)) {
         bool failed = row->status == ROW_FAILED ||
                       (app->layer.inputs.failed && scheme_needs_calibration(&row->scheme));
-        *cell = failed ? (Cell){"failed", STYLE_BAD} : (Cell){"…", STYLE_FAINT};
+        *cell = failed ? (TableCell){"failed", STYLE_BAD} : (TableCell){"…", STYLE_FAINT};
     }
 }
 
@@ -166,7 +167,7 @@ void pane_results(const App *app, Rect rect) {
     };
     rect = rect_inset(rect, rect.width >= 40, 0);
     char current[PTQ_SCHEME_TEXT];
-    Listing listing = {app, results_folded_words(app, rect.width, current)};
+    SchemeList listing = {app, results_folded_words(app, rect.width, current)};
     columns[main_column(app)].priority = 7;
     columns[SCHEME].width = 26; /* most schemes fit, so the columns stay put as keys are pressed */
     for (const SchemeRow *row = state->rows; row < state->rows + state->row_count; row++) {

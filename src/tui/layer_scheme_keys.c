@@ -3,18 +3,18 @@
 #include "tui/app.h"
 #include "tui/scheme_steps.h"
 
-enum { LONGEST_LADDER = 16 };
-
 /* Steps until the scheme on show changes, passing over those that the layer refuses. */
 static void change_scheme(App *app, SchemeStep *move, int step) {
     LayerState *state = &app->layer;
     const PtqScheme *shown = &state->rows[0].scheme;
     PtqScheme candidate = state->scheme, literal = *shown;
     const char *refusal = NULL;
+    if (!fitting_can_move(app, shown, move))
+        return;
     for (int i = 0; i < LONGEST_LADDER; i++) {
         move(&candidate, step);
         move(&literal, step);
-        const char *problem = scheme_problem(app->model, state->index, &literal);
+        const char *problem = fitting_problem(app, state->index, &literal);
         if (!problem && !ptq_scheme_equal(&literal, shown)) {
             /* Words that only this layer refuses are kept for the next one. */
             PtqScheme fitted = layer_fit_scheme(app, candidate);
@@ -168,6 +168,15 @@ static void drop_pins(App *app, int step) {
     layer_update_rows(app);
 }
 
+static void star(App *app, int step) {
+    (void)step;
+    const SchemeRow *current = &app->layer.rows[0];
+    if (current->status == ROW_DONE && current->trial.result.id)
+        history_toggle_star(app, current->trial.result.id);
+    else
+        app_say(app, TONE_WARNING, "This trial is not recorded yet.");
+}
+
 static const Action actions[] = {
     {{'+', '='}, {'-'}, change_bits, "fewer or more bits", HINT_MAIN, "-/+", "bits"},
     {{'g'}, {'G'}, change_granularity, "group, row, tensor, column", HINT_MAIN, "g", "granularity"},
@@ -183,6 +192,7 @@ static const Action actions[] = {
     {{'e', ':'}, {0}, type_scheme, "type a scheme", HINT_EXTRA, "e", "edit"},
     {{'p'}, {0}, toggle_pin, "pin or unpin, to compare", HINT_MAIN, "p", "pin"},
     {{'P'}, .run = drop_pins, "drop all pins"},
+    {{'*'}, {0}, star, "star it in the history", HINT_EXTRA, "*", "star"},
 };
 const ActionGroup layer_scheme_actions = {"Scheme", actions, COUNT_OF(actions), NULL};
 

@@ -11,7 +11,7 @@
 enum { ROWS_A_PAGE = 10 };
 
 static PtqScheme scheme_at(const App *app, size_t layer) {
-    return scheme_fit(app->model, layer, &app->map.scheme);
+    return fitting_scheme(app, layer, &app->map.scheme);
 }
 
 static MapRow describe(const App *app, size_t layer) {
@@ -25,7 +25,8 @@ static MapRow describe(const App *app, size_t layer) {
                      ceil(layer_bits(&app->model->layers[layer], &scheme) / 8)},
                     .scored = score != NULL,
                     .failed = !score && (app->scores.stopped || app->scores.layers[layer].failed ||
-                                         scheme_problem(app->model, layer, &scheme)),
+                                         fitting_problem(app, layer, &scheme)),
+                    .estimate = ptq_scheme_is_estimate(&scheme),
                     .mispredicted = result_is_mispredicted(&result)};
 }
 
@@ -135,7 +136,8 @@ static void drop_filter(App *app) {
 }
 
 static void ask_filter(App *app, int step) {
-    static const Question question = {"filter: ", filter_changed, filter_accepted, drop_filter};
+    static const Question question = {"filter: ", .change = filter_changed,
+                                      .accept = filter_accepted, .cancel = drop_filter};
     if (step > 0)
         app_ask(app, &question, app->map.filter);
     else
@@ -156,8 +158,8 @@ static bool set_scheme(App *app, PtqScheme scheme) {
 
 static void step_scheme(App *app, SchemeStep *move, int step) {
     PtqScheme scheme = app->map.scheme;
-    move(&scheme, step);
-    set_scheme(app, scheme);
+    if (fitting_step(app, NO_LAYER, &scheme, move, step))
+        set_scheme(app, scheme);
 }
 
 static void change_bits(App *app, int step) {
@@ -247,6 +249,13 @@ static void enter(App *app) {
     set_scheme(app, scheme);
 }
 
+static bool shows_estimates(const App *app) {
+    for (size_t i = 0; i < app->map.row_count; i++)
+        if (app->map.rows[i].estimate)
+            return true;
+    return false;
+}
+
 const View model_view = {
     .title = "Model",
     .legend = "Predicted KL is what quantizing that layer alone costs the model's output. The map "
@@ -258,5 +267,6 @@ const View model_view = {
     .enter = enter,
     .update = update,
     .problem = scores_problem,
+    .shows_estimates = shows_estimates,
     .draw = map_draw,
 };

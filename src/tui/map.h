@@ -17,7 +17,7 @@ typedef enum {
 typedef struct {
     size_t layer;
     double figures[MAP_FIGURES]; /* NaN where not known */
-    bool scored, failed, mispredicted;
+    bool scored, failed, mispredicted, estimate;
 } MapRow;
 
 typedef struct {

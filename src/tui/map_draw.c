@@ -17,7 +17,8 @@ const char *const map_titles[MAP_FIGURES] = {"layer",    "predicted KL", "measur
 
 static Figure write_figure(const MapRow *row, MapFigure which) {
     double value = row->figures[which];
-    Figure figure = figure_value(value);
+    Figure figure =
+        figure_kl(value, row->estimate && (which == MAP_PREDICTED || which == MAP_MEASURED));
     if (which == MAP_SIZE)
         text_bytes(figure.text, sizeof figure.text, value);
     else if (!row->scored && which != MAP_MEASURED)
@@ -27,7 +28,7 @@ static Figure write_figure(const MapRow *row, MapFigure which) {
     else if (which == MAP_OUTLIERS && isfinite(value))
         text_format(figure.text, sizeof figure.text, "%s×", figure_value(value).text);
     else if (which == MAP_MEASURED && row->mispredicted)
-        text_format(figure.text, sizeof figure.text, "! %s", figure_value(value).text);
+        text_format(figure.text, sizeof figure.text, "! %s", figure_kl(value, row->estimate).text);
     return figure;
 }
 
@@ -125,17 +126,28 @@ static void draw_map(const App *app, const Grid *grid, Rect rect) {
     }
 }
 
-static void fill_cell(const void *context, size_t index, size_t column, Cell *cell) {
+/* With the scheme that stands in for the view's, where a fallback or the target has changed it. */
+static void write_name(const App *app, size_t layer, const PtqScheme *scheme, TableCell *cell) {
+    char text[PTQ_SCHEME_TEXT];
+    layer_short_name(&app->model->layers[layer], cell->text, sizeof cell->text);
+    size_t used = strlen(cell->text);
+    if ((ptq_scheme_is_ggml(&app->map.scheme) || app_target(app) != &target_any) &&
+        !ptq_scheme_equal(scheme, &app->map.scheme))
+        text_format(cell->text + used, sizeof cell->text - used, " %s",
+                    ptq_scheme_format(scheme, text));
+}
+
+static void fill_cell(const void *context, size_t index, size_t column, TableCell *cell) {
     const App *app = context;
     const MapRow *row = &app->map.rows[index];
-    PtqScheme scheme = scheme_fit(app->model, row->layer, &app->map.scheme);
+    PtqScheme scheme = fitting_scheme(app, row->layer, &app->map.scheme);
     cell->style = column == app->map.sort ? STYLE_STRONG : STYLE_PLAIN;
     if (column == MAP_LAYER)
-        layer_short_name(&app->model->layers[row->layer], cell->text, sizeof cell->text);
+        write_name(app, row->layer, &scheme, cell);
     else if (column == MAP_MEASURED && scores_is_measuring(app, row->layer, &scheme))
-        *cell = (Cell){"…", STYLE_FAINT};
+        *cell = (TableCell){"…", STYLE_FAINT};
     else if (column == MAP_SQNR && row->failed)
-        *cell = (Cell){"failed", STYLE_BAD};
+        *cell = (TableCell){"failed", STYLE_BAD};
     else
         text_format(cell->text, sizeof cell->text, "%s", write_figure(row, column).text);
     if (column == MAP_MEASURED && row->mispredicted)
@@ -157,6 +169,8 @@ static void draw_table(const App *app, Rect rect) {
     }
     if (!model_can_run(app->model))
         columns[MAP_MEASURED].priority = 0;
+    if (ptq_scheme_is_ggml(&state->scheme))
+        columns[MAP_LAYER].width += (int)sizeof "q4_0";
     columns[state->sort].priority = 8;
     table_draw_list(&(Table){columns, MAP_FIGURES, state->row_count, fill_cell, app}, rect,
                     map_cursor_row(state));
@@ -188,7 +202,7 @@ void map_draw(const App *app, Rect body) {
         draw_map(app, &grid, rect_cut_left(&body, body.width / 2));
     else if (grid.count > 0 && body.height >= 10)
         draw_map(app, &grid, rect_cut_top(&body, int_min(grid.blocks + 3, body.height * 3 / 5)));
-    PtqScheme scheme = scheme_fit(app->model, app->map.cursor, &app->map.scheme);
+    PtqScheme scheme = fitting_scheme(app, app->map.cursor, &app->map.scheme);
     const Score *score = scores_find(app, app->map.cursor, &scheme);
     if (roomy && score && score->measured && body.height >= 2 * CHAIN_HEIGHT)
         chain_draw(rect_cut_bottom(&body, CHAIN_HEIGHT), score->measured);

@@ -37,8 +37,8 @@ static const struct {
     {114, COLOR_GREEN, 0, 0, 0},
 };
 
-static const wchar_t symbols[] = L"─│╭╮╰╯┊▁▂▃▄▅▆▇█━▸…×·−↑↓←→╵░▒▓◆●";
-static const char stand_ins[] = "-|++++:__..:###=>~x--^v<>'.+*o@";
+static const wchar_t symbols[] = L"─│╭╮╰╯┊▁▂▃▄▅▆▇█━▸…×·−↑↓←→╵░▒▓◆●≈";
+static const char stand_ins[] = "-|++++:__..:###=>~x--^v<>'.+*o@~";
 _Static_assert(sizeof symbols / sizeof *symbols == sizeof stand_ins, "one stand-in a symbol");
 
 /* From dark violet through red to pale yellow, rising in lightness. */

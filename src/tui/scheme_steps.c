@@ -1,6 +1,7 @@
 #include "tui/scheme_steps.h"
 
 #include "base/memory.h"
+#include "ptq/ggml.h"
 
 enum { USUAL_GROUP = 64 };
 
@@ -19,7 +20,11 @@ static size_t go_round(size_t index, size_t count, int step) {
 
 void step_bits(PtqScheme *scheme, int step) {
     static const double widths[] = {2, 3, 4, 5, 6, 7, 8, PTQ_UNROUNDED};
-    scheme->bits = (int)ladder_climb(widths, COUNT_OF(widths), scheme->bits, step);
+    int type = (int)scheme->ggml + step;
+    if (!ptq_scheme_is_ggml(scheme))
+        scheme->bits = (int)ladder_climb(widths, COUNT_OF(widths), scheme->bits, step);
+    else if (type > PTQ_NOT_GGML && type < PTQ_GGML_TYPES)
+        *scheme = ptq_scheme_ggml((PtqGgmlType)type);
 }
 
 void step_group_size(PtqScheme *scheme, int step) {

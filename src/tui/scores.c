@@ -42,11 +42,12 @@ double scores_kl(const App *app, size_t layer, const PtqScheme *scheme) {
 }
 
 bool scores_in_scope(const App *app, size_t layer) {
-    return layer_in_usual_scope(&app->model->layers[layer], app->study_options->embeddings);
+    return layer_in_usual_scope(&app->model->layers[layer], app->study_options->embeddings) &&
+           app_target(app)->ladder(app->model, layer).count > 0;
 }
 
 size_t scores_rank(const App *app, size_t layer, const PtqScheme *scheme, size_t *count) {
-    PtqScheme fitted = scheme_fit(app->model, layer, scheme);
+    PtqScheme fitted = fitting_scheme(app, layer, scheme);
     double own = scores_kl(app, layer, &fitted);
     if (!(own > 0) || !scores_in_scope(app, layer))
         return 0;
@@ -55,7 +56,7 @@ size_t scores_rank(const App *app, size_t layer, const PtqScheme *scheme, size_t
     for (size_t i = 0; i < app->model->layer_count; i++) {
         if (!scores_in_scope(app, i))
             continue;
-        fitted = scheme_fit(app->model, i, scheme);
+        fitted = fitting_scheme(app, i, scheme);
         double kl = scores_kl(app, i, &fitted);
         if (isnan(kl))
             return 0;
@@ -94,10 +95,11 @@ static void receive_measurement(App *app, Event *event) {
         return;
     }
     add(app, event);
+    bool estimate = ptq_scheme_is_estimate(&app->scores.measured_scheme);
     if (app->view != &layer_view && result_is_mispredicted(&event->result))
         app_say(app, TONE_WARNING, "%s measures %s, far from the predicted %s.",
-                event->result.layer, figure_value(event->result.measured_kl).text,
-                figure_value(event->result.predicted_kl).text);
+                event->result.layer, figure_kl(event->result.measured_kl, estimate).text,
+                figure_kl(event->result.predicted_kl, estimate).text);
 }
 
 void scores_receive(App *app, Event *event) {
@@ -117,8 +119,8 @@ void scores_receive(App *app, Event *event) {
 }
 
 static void want(const App *app, Menu *menu, size_t layer, const PtqScheme *scheme) {
-    PtqScheme fitted = scheme_fit(app->model, layer, scheme);
-    if (!scores_find(app, layer, &fitted) && !scheme_problem(app->model, layer, &fitted))
+    PtqScheme fitted = fitting_scheme(app, layer, scheme);
+    if (!scores_find(app, layer, &fitted) && !fitting_problem(app, layer, &fitted))
         ladder_add(&menu->layers[layer].ladder, &fitted);
 }
 
@@ -130,6 +132,7 @@ void scores_sweep(App *app) {
         app_say(app, TONE_ERROR, "%s", error.message);
         return;
     }
+    menu->target = app_target(app);
     app->scores.problem[0] = '\0';
     app->scores.stopped = false;
     for (size_t i = 0; i < app->model->layer_count; i++) {
@@ -137,6 +140,9 @@ void scores_sweep(App *app) {
         app->scores.layers[i].failed = false;
         if (app->map.opened && in_scope)
             want(app, menu, i, &app->map.scheme);
+        Ladder ladder = menu->target->ladder(app->model, i);
+        for (size_t j = 0; plan->opened && in_scope && j < ladder.count; j++)
+            want(app, menu, i, &ladder.schemes[j]);
         for (size_t j = 0; plan->opened && in_scope && j < plan->ladder.count; j++)
             want(app, menu, i, &plan->ladder.schemes[j]);
         if (plan->opened && plan->pins[i].set)

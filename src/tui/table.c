@@ -39,7 +39,7 @@ static void draw_rows(const Table *table, Rect rect, size_t first, size_t select
         paint_text(rect_cut_top(&strip, strip.height > 1), column->align, STYLE_FAINT,
                    column->title);
         for (size_t row = first; row < table->row_count && strip.height > 0; row++) {
-            Cell cell = {.style = STYLE_PLAIN};
+            TableCell cell = {.style = STYLE_PLAIN};
             table->fill(table->context, row, i, &cell);
             paint_text(rect_cut_top(&strip, 1), column->align,
                        row == selected ? STYLE_SELECTED : cell.style, cell.text);

@@ -17,12 +17,12 @@ typedef struct {
 typedef struct {
     char text[256];
     Style style;
-} Cell;
+} TableCell;
 
 typedef struct {
     const TableColumn *columns;
     size_t column_count, row_count;
-    void (*fill)(const void *context, size_t row, size_t column, Cell *cell);
+    void (*fill)(const void *context, size_t row, size_t column, TableCell *cell);
     const void *context;
 } Table;
 

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/json.h"
+#include "study/planning.h"
 #include "tui/frame.h"
 #include "tui/terminal.h"
 
@@ -36,14 +38,14 @@ static bool run_loop(App *app, Worker *worker, Error *error) {
                 return false;
             }
         }
-        for (Key key; !app->demands.quit && terminal_read_key(&key);)
+        for (Key key; !app->demands.quit && !app->demands.restart && terminal_read_key(&key);)
             app_press(app, key);
-        if (app->demands.quit) {
+        if (app->demands.quit || app->demands.restart) {
             post_errands(app, worker);
             break;
         }
         meet_demands(app, worker);
-        if (app->view->update)
+        if (app->view->update && app_view_is_live(app))
             app->view->update(app);
         app->help_scroll_limit = frame_draw(app);
     } while (terminal_wait(worker_descriptor(worker)));
@@ -77,22 +79,79 @@ static void tell_of_draft(const Draft *draft, const char *database) {
     fputc('\n', stderr);
 }
 
+/* The study that is open, which reopening an entry of the history may replace. */
+typedef struct {
+    Worker *worker;
+    StudyOptions options;
+    StudyOptions previous; /* to go back to if a reopened model fails */
+    json_t *entries;       /* whose strings the options borrow */
+    Draft draft;           /* the latest that a stopped worker kept */
+} Sitting;
+
+static Draft stop_worker(Sitting *sitting) {
+    Draft draft = worker_stop(sitting->worker);
+    sitting->worker = NULL;
+    if (draft.run || draft.failed)
+        sitting->draft = draft;
+    return draft;
+}
+
+static bool take_reopened_options(Sitting *sitting, App *app, Error *error) {
+    bool was_open = app->model != NULL;
+    Draft draft = stop_worker(sitting);
+    app_close_model(app);
+    if (draft.failed)
+        app_say(app, TONE_ERROR, "The plan was not kept: %s", draft.error.message);
+    else if (draft.run)
+        app_say(app, TONE_WARNING, "The unsaved plan is kept as run %" PRId64 ".", draft.run);
+    if (was_open)
+        sitting->previous = sitting->options;
+    sitting->options.request = NULL;
+    json_t *entry = json_object_get(app->reopening, "entry");
+    return json_push(sitting->entries, json_incref(entry), error) &&
+           study_options_reopen(&sitting->options, entry, error);
+}
+
+static void give_up_reopening(Sitting *sitting, App *app, const Error *error) {
+    stop_worker(sitting);
+    json_decref(app->reopening);
+    app->reopening = NULL;
+    app_close_model(app);
+    app_say(app, TONE_ERROR, "%s", error->message);
+    sitting->options = sitting->previous;
+}
+
+static bool run_studies(Sitting *sitting, App *app, Error *error) {
+    while ((sitting->worker = worker_start(&sitting->options, error))) {
+        bool ok = run_loop(app, sitting->worker, error);
+        if (ok && !app->demands.restart)
+            return true;
+        if (ok && take_reopened_options(sitting, app, error))
+            continue;
+        if (!app->reopening)
+            return false;
+        give_up_reopening(sitting, app, error);
+    }
+    return false;
+}
+
 bool tui_run(const StudyOptions *study, const TuiOptions *options, Error *error) {
     if (!terminal_open(options->ascii, error))
         return false;
     App app;
-    app_init(&app, study, options);
-    Worker *worker = worker_start(study, error);
-    bool succeeded = worker && run_loop(&app, worker, error);
+    Sitting sitting = {.options = *study, .previous = *study, .entries = json_array()};
+    app_init(&app, &sitting.options, options);
+    bool succeeded = run_studies(&sitting, &app, error);
     /* While a plan may be on its way to the history, the terminal's handlers go on catching
      * signals: a closed terminal sends more than one. */
     if (!app.plan.touched)
         terminal_close();
-    Draft draft = worker_stop(worker);
+    stop_worker(&sitting);
     if (app.plan.touched)
         terminal_close();
-    tell_of_draft(&draft, study->database);
+    tell_of_draft(&sitting.draft, study->database);
     app_finish(&app);
+    json_decref(sitting.entries);
     terminal_pass_on_signal();
     return succeeded;
 }

@@ -32,7 +32,8 @@ typedef struct {
     const char *title;
     const char *legend;               /* under the keys in the help */
     const ActionGroup *const *groups; /* ends with NULL */
-    /* Once, when the model has opened. */
+    bool needs_no_model;              /* it has no `start`, and outlasts a change of model */
+    /* Each time that a model has opened. */
     bool (*start)(App *app, Error *error);
     void (*finish)(App *app);
     /* Each time that it comes on show. */
@@ -43,6 +44,8 @@ typedef struct {
 
     /* The rest may be NULL. */
 
+    /* Whether a KL on show is marked as an estimate. */
+    bool (*shows_estimates)(const App *app);
     /* Before each frame, while it is on show. */
     void (*update)(App *app);
     /* Every view hears every event. To keep its data, a view sets that to NULL. */

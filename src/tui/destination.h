@@ -1,0 +1,16 @@
+/* Asking where to write, and whether to replace what is there. */
+#pragma once
+
+#include "base/path.h"
+#include "tui/view.h"
+
+typedef struct {
+    Path path;    /* with ~/ expanded */
+    bool replace; /* something is there, and the user has agreed */
+    void (*write)(App *app);
+} Destination;
+
+/* `write` finds the answer in app->destination. */
+void destination_ask(App *app, const char *suggestion, void (*write)(App *app));
+
+bool answer_is_yes(const char *text);
