@@ -266,9 +266,12 @@ it. Checkpoints are split at *--shard-size*, 2GB.
 # KEYS
 
 *?* lists these on the screen. Where a letter steps through values, its capital
-steps back. A key passes over schemes that the layer refuses.
+steps back. A key passes over schemes that the layer or the *--target* refuses.
+For a ggml type, *-* and *+* choose the next type, and a layer shows the type
+that it falls back to. A KL after *≈* is an estimate. A typed path may begin
+with *~/*.
 
-*1*, *2* and *3* show the Layer, Model and Plan views. The keys from here to
+*1* to *4* show the Layer, Model, Plan and History views. The keys from here to
 *Layers* are the Layer view's.
 
 ## Whole model
@@ -308,6 +311,9 @@ steps back. A key passes over schemes that the layer refuses.
 
 *p*, *P*
 	Pin or unpin the scheme, to compare others with it; drop all pins.
+
+*\**
+	Star the trial in the history, or take its star away.
 
 ## Activations
 
@@ -388,7 +394,7 @@ map shows the column that the table is sorted by. A layer file has no map.
 
 ## Plan view
 
-Opening it sweeps the default schemes. Until that ends, the plan is four bits
+Opening it sweeps the target's schemes. Until that ends, the plan is four bits
 everywhere but for its overrides.
 
 *Left* *Right* or *h* *l*, *<* *>*, *b*
@@ -399,7 +405,8 @@ everywhere but for its overrides.
 
 *-* *+*, *e*, *p* or *Del*
 	Override the layer's bits; type its scheme; pin it as it is, or drop its
-	override. The other layers are planned again within the budget.
+	override. The other layers are planned again within the budget. Layers that
+	the target fuses are overridden together. *P* drops all overrides.
 
 *K*
 	Measure the plan's KL, perplexity and error after each block.
@@ -408,6 +415,46 @@ everywhere but for its overrides.
 	Save the plan. It asks before replacing a file. A changed plan that is not
 	saved is kept in the history, and on leaving *ptqlens* prints the command
 	that saves it.
+
+*x*
+	Export the plan: choose a format with *Up* and *Down*, then a path. It asks
+	before replacing anything. *Ctrl-C* cancels the export.
+
+## History view
+
+It lists the first 500 runs under the filter and the order, and works while the
+model is loading. The keys act on the entry under the cursor. A layer's row
+stands for its starred or last trial; in a plan, for the whole run.
+
+*Enter* or *Right*, *Left* or *Esc*
+	Open a run into its layers, and a layer into its trials; go back.
+
+*/* or *\\*
+	Filter the runs by *model:*, *layer:*, *kind:*, *note:*, *since:*, *until:*
+	and *starred*, as in *smol layer:down since:2026-03 note:"too slow"*. A bare
+	word is part of the model's name. Among the runs, *Esc* drops the filter.
+
+*s* or *<* *>*, *r*
+	Sort by another column; reverse the order.
+
+*Tab*
+	Give the whole view to the details, or bring back the list. Their commands
+	are broken so that they can be copied into a shell.
+
+*o*
+	Reopen the entry in the Layer or Plan view. If its model, calibration or
+	target differ, they replace the open ones; an unsaved plan is kept in the
+	history first. A plan comes back with every layer pinned. A Hub model that
+	has left the cache is downloaded again.
+
+*\**, *n*, *d* or *Del*
+	Star it; edit its note; delete it, after a question.
+
+*m*, *c*
+	Mark it; compare it with the marked entry, layer by layer.
+
+*w*
+	Write its report, in Markdown.
 
 ## General
 

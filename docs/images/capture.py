@@ -12,6 +12,8 @@ model.png and plan.png show `build/ptqlens demo --tokens 4096` at that size, aft
 
     'wait:▸.*dB' 2 'wait:asym   42 layers' Home K 'wait:each block'
     'wait:▸.*dB' 3 'wait:◆ w8' Down Down + K wait:perplexity
+
+history.png follows the second, on the same database: `'wait:▸.*dB' '*' 4 'wait:runs' Down n type:TEXT Enter`.
 """
 
 import argparse

@@ -80,7 +80,7 @@ static void draw_list(const HistoryState *state, Rect rect) {
     Table table = {columns, 0, json_array_size(shown.list->rows), fill_cell, &shown};
     for (; shown.list->columns[table.column_count].key; table.column_count++)
         columns[table.column_count] = measure_column(&shown, table.column_count, rect.width);
-    /* What is spare goes to the last column, not the first. */
+    /* What is spare goes to a last column of text, or else stays empty. */
     int widths[TABLE_MAX_COLUMNS] = {0};
     table_fit(&table, rect.width - 1, widths);
     size_t last = 0;
@@ -89,8 +89,11 @@ static void draw_list(const HistoryState *state, Rect rect) {
             last = i;
         else
             columns[i].priority = 0;
-    if (last > 0 && widths[0] > columns[0].width && columns[last].align == ALIGN_LEFT)
-        columns[last].width += widths[0] - columns[0].width;
+    int spare = int_max(0, widths[0] - columns[0].width);
+    if (last > 0 && columns[last].align == ALIGN_LEFT)
+        columns[last].width += spare;
+    else
+        rect.width -= spare;
     table_draw_list(&table, rect, shown.list->cursor);
 }
 

@@ -94,7 +94,7 @@ class Session:
 
     def wait_until_idle(self) -> None:
         """The header shows the token count, or nothing after the tabs, only when no work is going on."""
-        while self.read(QUIET_SECONDS) or not re.match(r".* Layer +(\d+ tokens)? *\n", self.screen.text()):
+        while self.read(QUIET_SECONDS) or not re.match(r".* History +(\d+ tokens)? *\n", self.screen.text()):
             pass
 
     def close(self) -> None:

@@ -77,7 +77,9 @@ class HistoryViewTest(DemoTest):
         self.terminal.wait_for(r"(?s)demo for llama.cpp.*128 tokens.*predicted KL \S*\d.*\*q\d")
         self.terminal.type(f"S\x15{self.folder}/second.json\r")
         self.terminal.wait_for("Saved to")
-        first, second = (json.loads((self.folder / f"{name}.json").read_text()) for name in ("first", "second"))
+        first, second = (
+            json.loads((self.folder / f"{name}.json").read_text()) for name in ("first", "second")
+        )
         for key in ("layers", "calibration", "target", "bytes"):
             self.assertEqual(first[key], second[key])
 
@@ -119,4 +121,4 @@ class TargetTest(DemoTest):
         self.start_on_demo("--target", "vllm")
         self.terminal.type("3+")
         screen = self.terminal.wait_for("the target fuses them")
-        self.assertEqual(re.findall(r"(\w)_proj +\*gptq,w8", screen), ["q", "k", "v"])
+        self.assertEqual(re.findall(r"(\w)_proj +\*gptq,w5", screen), ["q", "k", "v"])
