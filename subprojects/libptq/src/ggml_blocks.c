@@ -3,6 +3,7 @@
 #include "ggml_blocks.h"
 
 #include <math.h>
+#include <string.h>
 
 /* ŵ = offset + scale · code, for whole codes from `least` to `most`. */
 typedef struct {
@@ -127,8 +128,14 @@ static void share_unit(float *values, size_t count, float least, float most) {
         values[i] = unit * rintf(clamp(values[i] * reciprocal(unit), least, most));
 }
 
-/* A weight counts by its input's importance and, mildly, by its own size. */
-static void weigh_block(const float *w, const float *importance, float *weight) {
+/* A weight counts by its input's importance and, mildly, by its own size; but llama-quantize gives
+ * q6_k the importance alone. */
+static void weigh_block(const PtqGgmlLayout *layout, const float *w, const float *importance,
+                        float *weight) {
+    if (importance && layout->bits == 6) {
+        memcpy(weight, importance, PTQ_GGML_BLOCK * sizeof *weight);
+        return;
+    }
     float energy = 0;
     for (size_t i = 0; i < PTQ_GGML_BLOCK; i++)
         energy += w[i] * w[i];
@@ -142,7 +149,7 @@ static void round_k_block(const PtqGgmlLayout *layout, const float *w, const flo
     enum { MOST_GROUPS = 16 };
     size_t size = layout->group, groups = PTQ_GGML_BLOCK / size;
     float weight[PTQ_GGML_BLOCK], scales[MOST_GROUPS], offsets[MOST_GROUPS];
-    weigh_block(w, importance, weight);
+    weigh_block(layout, w, importance, weight);
     Grid grid = {0};
     for (size_t g = 0; g < groups; g++) {
         grid = search_grid(layout, w + g * size, weight + g * size);
