@@ -58,8 +58,9 @@ class Types(Workspace):
             self.ok("plan", path, "--base", asked, "-o", "plan.json")
             layers = json.loads((self.folder / "plan.json").read_text())["layers"]
             self.assertEqual(layers, {"a": stored, "b": "keep", "c": asked})
-        self.refused(["try", path, "a", "--scheme", "q4_k"], "a:", "multiple of 256", "q5_0")
-        self.refused(["try", path, "b", "--scheme", "q8_0"], "b:", "multiple of 32")
+        pinned = ["plan", path, "-o", "plan.json", "--base", "keep", "--pin"]
+        self.refused([*pinned, "a=q4_k"], "a:", "multiple of 256", "q5_0")
+        self.refused([*pinned, "b=q8_0"], "b:", "multiple of 32")
         offered = [result["scheme"] for result in self.sweep(path, "--layer", "a", *TARGET)]
         self.assertEqual(offered, ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0"])
         export = ["export", path, "--plan", "plan.json", "--format", "llama.cpp", "-o", "out"]
