@@ -58,13 +58,14 @@ class Types(Workspace):
             self.ok("plan", path, "--base", asked, "-o", "plan.json")
             layers = json.loads((self.folder / "plan.json").read_text())["layers"]
             self.assertEqual(layers, {"a": stored, "b": "keep", "c": asked})
-        pinned = ["plan", path, "-o", "plan.json", "--base", "keep", "--pin"]
-        self.refused([*pinned, "a=q4_k"], "a:", "multiple of 256", "q5_0")
-        self.refused([*pinned, "b=q8_0"], "b:", "multiple of 32")
+        plan = json.loads((self.folder / "plan.json").read_text())
+        for layer, asked, rule in [("a", "q4_k", "multiple of 256"), ("b", "q8_0", "multiple of 32")]:
+            (self.folder / "edited.json").write_text(json.dumps({**plan, "layers": {layer: asked}}))
+            self.refused(["plan", path, "--from", "edited.json", "-o", "new.json"], f"{layer}:", rule)
         offered = [result["scheme"] for result in self.sweep(path, "--layer", "a", *TARGET)]
         self.assertEqual(offered, ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0"])
         export = ["export", path, "--plan", "plan.json", "--format", "llama.cpp", "-o", "out"]
-        self.refused(export, "whole checkpoint")
+        self.refused(export, "whole model")
 
     def test_target_takes_only_ggml_types(self):
         done = self.call("try", "demo", "0.mlp.up_proj", "--scheme", "rtn,w4,g32,sym", *TARGET, *SMALL)
