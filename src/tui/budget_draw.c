@@ -45,9 +45,11 @@ static void draw_prediction(const PlanState *state, Rect line) {
     if (!state->frontier || isnan(kl))
         return;
     const PlanPoint *nearest = state->uniform;
-    for (const PlanPoint *point = nearest; point < state->uniform + state->ladder.count; point++)
-        if (fabs(point->bits_per_weight - size) < fabs(nearest->bits_per_weight - size))
+    for (const PlanPoint *point = nearest; point < state->uniform + state->ladder.count; point++) {
+        double nearer = fabs(nearest->bits_per_weight - size) - fabs(point->bits_per_weight - size);
+        if (nearer > 0 || (nearer == 0 && point->kl < nearest->kl))
             nearest = point;
+    }
     paint_left(&line, kl <= nearest->kl ? STYLE_GOOD : STYLE_WARNING, "  %s",
                figure_change(kl, nearest->kl).text);
     paint_left(&line, STYLE_FAINT, " of uniform %s, which takes %.2f bits/w",

@@ -119,6 +119,17 @@ static void explain_absence(const App *app, Rect inside) {
     box_placeholder(inside, STYLE_FAINT, reason);
 }
 
+/* From a uniform plan's point as far as the next on its row. */
+static Rect room_from(const PlanState *state, const Scale *scale, size_t rung) {
+    Rect line = line_from(scale, state->uniform[rung]);
+    for (size_t i = 0; i < state->ladder.count; i++) {
+        Rect other = line_from(scale, state->uniform[i]);
+        if (other.y == line.y && other.x > line.x && other.width > 0)
+            line.width = int_min(line.width, other.x - line.x);
+    }
+    return line;
+}
+
 void plan_draw_frontier(const App *app, Rect rect) {
     const PlanState *state = &app->plan;
     Rect plot = box_draw(rect, "Predicted KL against bits a weight", "◆ uniform  ● plan");
@@ -135,7 +146,7 @@ void plan_draw_frontier(const App *app, Rect rect) {
     chart_marker(plot, column_of(&scale, present.bits_per_weight), STYLE_BORDER);
     draw_curve(state, &scale);
     for (size_t i = 0; i < state->ladder.count; i++) {
-        Rect line = line_from(&scale, state->uniform[i]);
+        Rect line = room_from(state, &scale, i);
         paint_left(&line, STYLE_WARNING, "◆");
         Figure name = plan_rung_name(&state->ladder.schemes[i]);
         if (line.width > paint_width(name.text))
