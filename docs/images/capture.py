@@ -13,7 +13,7 @@ model.png and plan.png show `build/ptqlens demo --tokens 4096` at that size, aft
     'wait:▸.*dB' 2 'wait:asym   42 layers' Home K 'wait:each block'
     'wait:▸.*dB' 3 'wait:◆ w8' Down Down + K wait:perplexity
 
-history.png follows the second, on the same database: `'wait:▸.*dB' '*' 4 'wait:runs' Down n type:TEXT Enter`.
+history.png shows a database with a few sittings in it, after `4` and a move down the list.
 """
 
 import argparse
