@@ -38,6 +38,7 @@ run_command('ln', '-sfn', meson.current_source_dir() / 'data',
             meson.current_build_dir() / 'ptqlens-data', check: true)
 ptqlens = executable('ptqlens', cli_sources, dependencies: core, install: true)
 install_subdir('data/demo/model', install_dir: data_dir / 'demo')
+install_data('data/capture.py', install_dir: data_dir)
 install_subdir('data/text', install_dir: data_dir)
 
 subdir('man')

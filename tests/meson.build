@@ -29,6 +29,7 @@ python = find_program('python3')
 python_tests = [
   'cli.test_bad_input',
   'cli.test_export',
+  'cli.test_checkpoints',
   'cli.test_history',
   'cli.test_lab',
   'cli.test_layout',

@@ -16,10 +16,13 @@ static json_t *read_object(const char *path, size_t flags, Error *error) {
     size_t skipped = text_starts_with(bytes, UTF8_BOM) ? sizeof UTF8_BOM - 1 : 0;
     json_error_t problem;
     json_t *root = json_loadb(bytes + skipped, size - skipped, flags, &problem);
+    bool is_pointer = text_starts_with(bytes, "version https://git-lfs");
     free(bytes);
     if (json_is_object(root))
         return root;
-    if (root)
+    if (is_pointer)
+        error_set(error, "%s: this is a Git LFS pointer; run `git lfs pull` in that folder", path);
+    else if (root)
         error_set(error, "%s: expected a JSON object", path);
     else
         error_set(error, "%s: line %d is not valid JSON: %s", path, problem.line, problem.text);

@@ -79,7 +79,7 @@ bool path_bundled(Path *path, const char *leaf, Error *error) {
     Path program;
     if (realpath("/proc/self/exe", program.text) &&
         path_format(path, error, "%s/ptqlens-data/%s", dirname(program.text), leaf) &&
-        path_exists(path->text))
-        return true;
+        realpath(path->text, program.text))
+        return path_format(path, error, "%s", program.text);
     return path_format(path, error, "%s/%s", PTQLENS_DATA_DIR, leaf);
 }

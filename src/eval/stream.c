@@ -37,8 +37,8 @@ bool stream_run(const Stream *stream, Stage *stage, const float *in, size_t last
             (observer && !observer->batch(observer->context, stage, first, progress, error)))
             return false;
         if (out)
-            memcpy(out + first * out_width, stage->values[last],
-                   windows * length * out_width * sizeof *out);
+            memmove(out + first * out_width, stage->values[last],
+                    windows * length * out_width * sizeof *out);
     }
     return true;
 }

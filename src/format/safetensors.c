@@ -119,6 +119,21 @@ static bool read_entries(TensorSet *set, json_t *header, const char *path, Mappe
     return check_tiling(set->tensors + first, set->count - first, data, error);
 }
 
+/* The file has at least ten bytes. */
+static bool refuse_other_format(MappedFile map, Error *error) {
+    static const char *const formats[][2] = {
+        {"version ht", "a Git LFS pointer, not the weights; run `git lfs pull` in that folder"},
+        {"GGUF", "a GGUF file; " GGUF_ADVICE},
+        {"PK\3\4", "a PyTorch archive; " PICKLE_ADVICE},
+        {"\x80\2", "a PyTorch pickle; " PICKLE_ADVICE},
+        {"<", "a web page, not the weights; download the file itself"},
+    };
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (memcmp(map.bytes, formats[i][0], strlen(formats[i][0])) == 0)
+            return error_set(error, "this is %s", formats[i][1]);
+    return error_set(error, "not a safetensors file");
+}
+
 static bool read_header(TensorSet *set, const TensorFile *file, Error *error) {
     uint64_t length;
     MappedFile map = file->map;
@@ -127,8 +142,8 @@ static bool read_header(TensorSet *set, const TensorFile *file, Error *error) {
     memcpy(&length, map.bytes, sizeof length);
     length = le64toh(length);
     const unsigned char *text = map.bytes + sizeof length;
-    if (text[0] != '{')
-        return error_set(error, "not a safetensors file");
+    if (text[0] != '{' || memcmp(map.bytes, "GGUF", 4) == 0)
+        return refuse_other_format(map, error);
     if (length > HEADER_LIMIT)
         return error_set(error, "its header of %" PRIu64 " bytes is above the limit of %d MB",
                          length, HEADER_LIMIT / 1000000);

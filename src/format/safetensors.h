@@ -7,6 +7,10 @@
 #include "base/error.h"
 #include "base/file.h"
 
+#define PICKLE_ADVICE                                                                              \
+    "load the model in transformers and call save_pretrained, which writes safetensors"
+#define GGUF_ADVICE "open the Hugging Face checkpoint that it was made from"
+
 enum { TENSOR_MAX_RANK = 8, TENSOR_MAX_NAME = 255 };
 
 typedef enum { DTYPE_F32, DTYPE_F16, DTYPE_BF16, DTYPE_OTHER } Dtype;

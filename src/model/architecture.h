@@ -9,9 +9,18 @@ enum { BLOCK_LIMIT = 4096 };
 typedef enum { NORM_RMS, NORM_LAYER } NormKind;
 typedef enum { ACTIVATION_SILU, ACTIVATION_GELU, ACTIVATION_GELU_TANH, ACTIVATION_RELU } Activation;
 
+typedef enum {
+    RESIDUAL_IN_TURN,  /* x += attention(norm(x)); x += mlp(norm(x)) */
+    RESIDUAL_PARALLEL, /* x += attention(norm(x)) + mlp(norm(x)) */
+    RESIDUAL_NORMED,   /* x = norm(x + attention(x)); x = norm(x + mlp(x)) */
+} Residual;
+
 typedef struct {
     size_t dimensions; /* leading dimensions of each head that rotate; 0 for none */
     double theta;
+    /* Frequencies are divided by `factor`. With an original context, as in Llama 3, only those
+     * with fewer than `low` turns in it are; those above `high` stay, and those between blend. */
+    double factor, original_context, low, high;
 } Rope;
 
 typedef struct {
@@ -21,8 +30,12 @@ typedef struct {
     double norm_epsilon;
     Activation activation;
     Rope rope;
-    double attention_scale;
+    bool scale_by_width; /* divide attention scores by the root of head_width */
     bool scale_by_block; /* divide block b's attention scores by b + 1 */
+    size_t window;       /* a query sees this many keys, in the blocks that slide */
+    bool slides[BLOCK_LIMIT];
+    Residual residual;
+    bool has_final_norm;
     bool qkv_bias, attention_output_bias, mlp_bias;
     bool tied; /* the head is the token table */
 } Architecture;

@@ -1,5 +1,6 @@
 #include "model/assemble.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,20 +28,30 @@ static bool check_shape(const Tensor *tensor, size_t rows, size_t columns, Error
                      wanted);
 }
 
-/* `columns` is 0 for a vector. */
-static const Tensor *require(Builder *b, const char *module, const char *part, size_t rows,
-                             size_t columns) {
-    if (b->failed)
-        return NULL;
-    char name[TENSOR_MAX_NAME + 1];
-    text_format(name, sizeof name, "%s%s.%s", b->scope, module, part);
+static const Tensor *find(const Builder *b, const char *name) {
     const Tensor *tensor = tensors_find(&b->model->tensors, name);
     if (!tensor && text_starts_with(name, b->family->prefix))
         tensor = tensors_find(&b->model->tensors, name + strlen(b->family->prefix));
+    return tensor;
+}
+
+/* `columns` is 0 for a vector. `stand_in` serves if the tensor is missing; it may be NULL. */
+static const Tensor *require_or(Builder *b, const char *module, const char *part, size_t rows,
+                                size_t columns, const Tensor *stand_in) {
+    if (b->failed)
+        return NULL;
+    char name[TENSOR_MAX_NAME + 1];
+    const Tensor *tensor =
+        find(b, text_format(name, sizeof name, "%s%s.%s", b->scope, module, part));
+    tensor = tensor ? tensor : stand_in;
     if (!tensor)
         error_set(b->error, "%s: tensor %s is missing", b->model->folder.text, name);
     b->failed = !tensor || !check_shape(tensor, rows, columns, b->error);
     return tensor;
+}
+
+static const Tensor *require_vector(Builder *b, const char *module, const char *part, size_t size) {
+    return require_or(b, module, part, size, 0, NULL);
 }
 
 static bool append_layer(Model *model, const Layer *layer, Error *error) {
@@ -51,13 +62,14 @@ static bool append_layer(Model *model, const Layer *layer, Error *error) {
     return true;
 }
 
+/* A weight that `layer` already has stands in for a missing one. */
 static size_t add_layer(Builder *b, const char *module, Layer layer, bool biased) {
     text_format(layer.name, sizeof layer.name, "%s%s", b->scope, module);
     layer.projection = strlen(b->scope);
     layer.stage = b->stage;
-    layer.weight = layer.transposed ? require(b, module, "weight", layer.columns, layer.rows)
-                                    : require(b, module, "weight", layer.rows, layer.columns);
-    layer.bias = biased ? require(b, module, "bias", layer.rows, 0) : NULL;
+    layer.weight = require_or(b, module, "weight", layer.transposed ? layer.columns : layer.rows,
+                              layer.transposed ? layer.rows : layer.columns, layer.weight);
+    layer.bias = biased ? require_vector(b, module, "bias", layer.rows) : NULL;
     b->failed = b->failed || !append_layer(b->model, &layer, b->error);
     return b->failed ? NO_LAYER : b->model->layer_count - 1;
 }
@@ -79,12 +91,16 @@ static size_t apply(Builder *b, Operation operation, size_t first, size_t second
     return emit(b, (Step){.operation = operation, .inputs = {first, second}});
 }
 
-static size_t norm(Builder *b, const char *module, size_t x) {
+static size_t norm_of_parts(Builder *b, const char *module, size_t x, size_t part_width) {
     Step step = {.operation = OP_NORM, .inputs = {x}};
-    step.weight = require(b, module, "weight", width_of(b, x), 0);
+    step.weight = require_vector(b, module, "weight", part_width);
     if (b->model->architecture.norm == NORM_LAYER)
-        step.bias = require(b, module, "bias", width_of(b, x), 0);
+        step.bias = require_vector(b, module, "bias", part_width);
     return emit(b, step);
+}
+
+static size_t norm(Builder *b, const char *module, size_t x) {
+    return norm_of_parts(b, module, x, width_of(b, x));
 }
 
 static size_t linear(Builder *b, const char *module, size_t x, size_t rows, bool biased) {
@@ -108,24 +124,35 @@ static size_t attention(Builder *b, size_t x) {
     size_t query_width = a->heads * a->head_width, key_width = a->kv_heads * a->head_width;
     size_t q, k, v;
     if (f->fused_qkv) {
-        Step part = {.operation = OP_SELECT, .width = query_width};
+        Step part = {.operation = OP_SELECT,
+                     .width = query_width,
+                     .stride = (f->fused_by_head ? 3 : 1) * a->head_width};
+        size_t next = f->fused_by_head ? a->head_width : query_width;
         part.inputs[0] = linear(b, f->fused_qkv, x, 3 * query_width, a->qkv_bias);
         q = emit(b, part);
-        part.offset += query_width;
+        part.offset += next;
         k = emit(b, part);
-        part.offset += query_width;
+        part.offset += next;
         v = emit(b, part);
     } else {
         q = linear(b, f->query, x, query_width, a->qkv_bias);
         k = linear(b, f->key, x, key_width, a->qkv_bias);
         v = linear(b, f->value, x, key_width, a->qkv_bias);
     }
+    if (f->query_norm) {
+        q = norm_of_parts(b, f->query_norm, q, a->head_width);
+        k = norm_of_parts(b, f->key_norm, k, a->head_width);
+    }
     if (a->rope.dimensions) {
         q = apply(b, OP_ROPE, q, 0);
         k = apply(b, OP_ROPE, k, 0);
     }
-    double scale = a->attention_scale / (a->scale_by_block ? (double)b->stage + 1 : 1);
-    size_t mixed = emit(b, (Step){.operation = OP_ATTENTION, .inputs = {q, k, v}, .scale = scale});
+    double scale = (a->scale_by_width ? 1 / sqrt((double)a->head_width) : 1) /
+                   (a->scale_by_block ? (double)b->stage + 1 : 1);
+    size_t mixed = emit(b, (Step){.operation = OP_ATTENTION,
+                                  .inputs = {q, k, v},
+                                  .scale = scale,
+                                  .window = a->slides[b->stage] ? a->window : 0});
     return linear(b, f->attention_output, mixed, a->width, a->attention_output_bias);
 }
 
@@ -141,12 +168,33 @@ static size_t mlp(Builder *b, size_t x) {
 
 static void block(Builder *b) {
     const Family *f = b->family;
+    Residual residual = b->model->architecture.residual;
+    if (residual == RESIDUAL_NORMED) {
+        size_t x = norm(b, f->attention_norm, apply(b, OP_ADD, 0, attention(b, 0)));
+        norm(b, f->mlp_norm, apply(b, OP_ADD, x, mlp(b, x)));
+        return;
+    }
     size_t x = apply(b, OP_ADD, 0, attention(b, norm(b, f->attention_norm, 0)));
-    apply(b, OP_ADD, x, mlp(b, norm(b, f->mlp_norm, x)));
+    apply(b, OP_ADD, x, mlp(b, norm(b, f->mlp_norm, residual == RESIDUAL_PARALLEL ? 0 : x)));
+}
+
+/* transformers 5 calls every head lm_head. */
+static const Tensor *find_head(const Builder *b) {
+    char name[TENSOR_MAX_NAME + 1];
+    const Tensor *head = find(b, text_format(name, sizeof name, "%s.weight", b->family->head));
+    return head ? head : find(b, "lm_head.weight");
+}
+
+/* A head that was trained apart from its table differs from the start, whatever the config says. */
+static bool was_untied(const Tensor *head, const Tensor *table) {
+    enum { COMPARED = 4096 };
+    if (!head || !table || head->elements != table->elements || head->dtype != table->dtype)
+        return false;
+    return memcmp(head->data, table->data, size_min(head->bytes, COMPARED * table->shape[1])) != 0;
 }
 
 bool assemble_decoder(Model *model, const Family *family, Error *error) {
-    const Architecture *a = &model->architecture;
+    Architecture *a = &model->architecture;
     if (!(model->stages = memory_new(a->blocks + 1, sizeof(Program), error)))
         return false;
     model->family = family->type;
@@ -158,17 +206,25 @@ bool assemble_decoder(Model *model, const Family *family, Error *error) {
     Builder b = {.model = model, .family = family, .stage = a->blocks, .error = error};
     text_format(b.scope, sizeof b.scope, "%s", family->prefix);
     Layer table = {.role = ROLE_TOKENS, .rows = a->vocabulary, .columns = a->width};
-    table.value = norm(&b, family->final_norm, 0);
+    const Tensor *head = find_head(&b);
+    table.weight = a->tied ? head : NULL;
+    table.value = a->has_final_norm ? norm(&b, family->final_norm, 0) : 0;
     model->head_layer = model->tokens_layer = add_layer(&b, family->tokens, table, false);
     if (family->positions) {
-        Layer positions = {.role = ROLE_POSITIONS, .rows = a->context, .columns = a->width};
+        Layer positions = {.role = ROLE_POSITIONS,
+                           .rows = family->first_position + a->context,
+                           .columns = a->width,
+                           .first_row = family->first_position};
         model->positions_layer = add_layer(&b, family->positions, positions, false);
     }
     for (b.stage = 0; b.stage < a->blocks; b.stage++) {
         text_format(b.scope, sizeof b.scope, "%s%s.%zu.", family->prefix, family->blocks, b.stage);
         block(&b);
     }
+    if (!b.failed && was_untied(head, model->layers[model->tokens_layer].weight))
+        a->tied = false;
     if (!a->tied) {
+        table.weight = head;
         b.scope[0] = '\0';
         table.role = ROLE_HEAD;
         model->head_layer = add_layer(&b, family->head, table, false);
@@ -199,6 +255,9 @@ static bool add_loose_layer(Model *model, const Tensor *weight, Error *error) {
     text_format(layer.name, sizeof layer.name, "%.*s", stem, weight->name);
     layer.bias = companion(model, &layer, "bias");
     layer.input = companion(model, &layer, "input");
+    /* In a checkpoint of unknown layout, a bias that does not fit is simply not ours to use. */
+    if (model->unknown_type[0] && layer.bias && layer.bias->elements != layer.rows)
+        layer.bias = NULL;
     layer.gradient = companion(model, &layer, "grad");
     if (layer.rows > CONFIG_SIZE_LIMIT || layer.columns > CONFIG_SIZE_LIMIT)
         return error_set(error, "%s: tensor %s has a side above the limit of %d", weight->file,

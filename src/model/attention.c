@@ -12,10 +12,14 @@ enum { QUERY_BAND = 64 };
 
 /* A band of one head's queries, and the keys that they can see. */
 typedef struct {
-    size_t first_query, queries, keys;
+    size_t first_query, queries, first_key, keys;
     size_t query_offset, key_offset; /* of the band's first query and key, in their arrays */
     size_t query_stride, key_stride, width;
 } Band;
+
+static size_t first_visible(const Attention *attention, size_t query) {
+    return attention->window && query >= attention->window ? query + 1 - attention->window : 0;
+}
 
 static Band band_at(const Attention *attention, size_t window, size_t head, size_t first) {
     const Architecture *a = attention->architecture;
@@ -25,22 +29,25 @@ static Band band_at(const Attention *attention, size_t window, size_t head, size
                  .key_stride = a->kv_heads * a->head_width,
                  .width = a->head_width};
     size_t start = window * attention->length, key_head = head / (a->heads / a->kv_heads);
-    band.keys = first + band.queries;
+    band.first_key = first_visible(attention, first);
+    band.keys = first + band.queries - band.first_key;
     band.query_offset = (start + first) * band.query_stride + head * band.width;
-    band.key_offset = start * band.key_stride + key_head * band.width;
+    band.key_offset = (start + band.first_key) * band.key_stride + key_head * band.width;
     return band;
 }
 
-/* weights[queries, keys] = softmax(scale · q·kᵀ), zero where a key is in the future. */
+/* weights[queries, keys] = softmax(scale · q·kᵀ), zero where a key is out of sight. */
 static void weigh_keys(const Attention *attention, Band band, float *weights) {
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, band.queries, band.keys, band.width,
                 attention->scale, attention->q + band.query_offset, band.query_stride,
                 attention->k + band.key_offset, band.key_stride, 0, weights, band.keys);
     for (size_t i = 0; i < band.queries; i++) {
         float *row = weights + i * band.keys, peak;
-        size_t visible = band.first_query + i + 1;
-        scale_row(row, visible, 1 / exponentiate_row(row, visible, &peak));
-        memset(row + visible, 0, (band.keys - visible) * sizeof *row);
+        size_t begin = first_visible(attention, band.first_query + i) - band.first_key;
+        size_t end = band.first_query + i + 1 - band.first_key;
+        scale_row(row + begin, end - begin, 1 / exponentiate_row(row + begin, end - begin, &peak));
+        memset(row, 0, begin * sizeof *row);
+        memset(row + end, 0, (band.keys - end) * sizeof *row);
     }
 }
 

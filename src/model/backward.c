@@ -35,11 +35,15 @@ static void backward_token(const Stage *stage, const Gradients *gradients, size_
     switch (step->operation) {
     case OP_NORM: {
         Norm norm = stage_norm(stage, index);
-        norm_row_backward(&norm, x[0], dy, dx[0]);
+        for (size_t at = 0; at < width; at += norm.width)
+            norm_row_backward(&norm, x[0] + at, dy + at, dx[0] + at);
         break;
     }
     case OP_SELECT:
-        add_row(dx[0] + step->offset, dy, width, dx[0] + step->offset);
+        for (size_t head = 0; head < a->heads; head++) {
+            float *part = dx[0] + step->offset + head * step->stride;
+            add_row(part, dy + head * a->head_width, a->head_width, part);
+        }
         break;
     case OP_ROPE:
         rope_row_backward(a, stage->angles + token % stage->length * a->rope.dimensions, dy, width,

@@ -8,7 +8,7 @@
 /* The row of a table that token `index` of the windows looks up. */
 static inline size_t embed_row(const Layer *table, const int32_t *ids, size_t length,
                                size_t index) {
-    return table->role == ROLE_TOKENS ? (size_t)ids[index] : index % length;
+    return table->role == ROLE_TOKENS ? (size_t)ids[index] : table->first_row + index % length;
 }
 
 /* Fills out[tokens, width] from one table, or from all of them summed. The ids must be in the

@@ -1,7 +1,6 @@
 #include "model/families.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -24,33 +23,128 @@ static Activation read_activation(Config config, const char *key, const char *fa
     return ACTIVATION_RELU;
 }
 
-/* transformers 4 writes rope_theta and rope_scaling; version 5 puts both in rope_parameters. */
-static void read_rope(Config config, Architecture *a) {
+/* transformers 4 writes rope_theta and rope_scaling; version 5 puts all in rope_parameters.
+ * `theta` and `share` are what the family's own older keys say. */
+static void read_rope(Config config, Architecture *a, double theta, double share) {
     const char *key = config_has(config, "rope_scaling") ? "rope_scaling" : "rope_parameters";
-    Config rope = config_section(config, key);
-    a->rope.dimensions = a->head_width;
-    a->rope.theta = config_number(rope, "rope_theta", config_number(config, "rope_theta", 10000));
-    if (strcmp(config_text(rope, "rope_type", config_text(rope, "type", "default")), "default") !=
-        0)
+    Config rope = config_section(config, key), newer = config_section(config, "rope_parameters");
+    a->rope.theta = config_number(
+        rope, "rope_theta",
+        config_number(newer, "rope_theta", config_number(config, "rope_theta", theta)));
+    share = config_number(newer, "partial_rotary_factor",
+                          config_number(config, "partial_rotary_factor", share));
+    a->rope.dimensions = (size_t)(fmin(share, 1) * (double)a->head_width);
+    a->rope.factor = 1;
+    const char *type = config_text(rope, "rope_type", config_text(rope, "type", "default"));
+    if (strcmp(type, "linear") == 0 || strcmp(type, "llama3") == 0)
+        a->rope.factor = config_number(rope, "factor", CONFIG_REQUIRED);
+    else if (strcmp(type, "default") != 0)
+        config_refuse(config, key);
+    if (strcmp(type, "llama3") != 0)
+        return;
+    a->rope.original_context =
+        config_number(rope, "original_max_position_embeddings", (double)a->context);
+    a->rope.low = config_number(rope, "low_freq_factor", CONFIG_REQUIRED);
+    a->rope.high = config_number(rope, "high_freq_factor", CONFIG_REQUIRED);
+    if (a->rope.high <= a->rope.low)
         config_refuse(config, key);
 }
 
-static void read_llama(Config config, Architecture *a) {
+/* The blocks from `first` on slide, unless layer_types says which do. */
+static void read_window(Config config, Architecture *a, size_t first) {
+    const json_t *types = json_object_get(config.object, "layer_types");
+    bool is_off = json_is_null(json_object_get(config.object, "sliding_window"));
+    a->window = is_off ? 0 : config_size(config, "sliding_window", 4096);
+    for (size_t block = 0; block < size_min(a->blocks, BLOCK_LIMIT); block++) {
+        const char *type = json_string_value(json_array_get(types, block));
+        a->slides[block] = type ? strcmp(type, "sliding_attention") == 0 : block >= first;
+        if (config_has(config, "layer_types") &&
+            (!type || (!a->slides[block] && strcmp(type, "full_attention") != 0)))
+            config_refuse(config, "layer_types");
+    }
+}
+
+/* The keys that most families share. */
+static void read_sizes(Config config, Architecture *a, const char *mlp_key, size_t context) {
     a->width = config_size(config, "hidden_size", CONFIG_REQUIRED);
-    a->mlp_width = config_size(config, "intermediate_size", CONFIG_REQUIRED);
+    a->mlp_width = config_size(config, mlp_key, CONFIG_REQUIRED);
     a->blocks = config_size(config, "num_hidden_layers", CONFIG_REQUIRED);
-    a->context = config_size(config, "max_position_embeddings", 2048);
-    a->heads = config_size(config, "num_attention_heads", CONFIG_REQUIRED);
+    a->context = config_size(config, "max_position_embeddings", context);
+    a->heads = a->kv_heads = config_size(config, "num_attention_heads", CONFIG_REQUIRED);
+    a->head_width = a->width / a->heads;
+}
+
+static void read_like_llama(Config config, Architecture *a, size_t context, size_t head_width) {
+    read_sizes(config, a, "intermediate_size", context);
     a->kv_heads = config_size(config, "num_key_value_heads", a->heads);
-    a->head_width = config_size(config, "head_dim", a->width / a->heads);
+    a->head_width = config_size(config, "head_dim", head_width ? head_width : a->head_width);
     a->norm = NORM_RMS;
     a->norm_epsilon = config_number(config, "rms_norm_eps", 1e-6);
     a->activation = read_activation(config, "hidden_act", "silu");
-    a->attention_scale = 1 / sqrt((double)a->head_width);
+    a->tied = config_flag(config, "tie_word_embeddings", false);
+    read_rope(config, a, 10000, 1);
+    if (a->rope.dimensions != a->head_width)
+        config_fail(config, "the setting partial_rotary_factor is not supported for this family");
+}
+
+static void read_llama(Config config, Architecture *a) {
+    read_like_llama(config, a, 2048, 0);
     a->qkv_bias = a->attention_output_bias = config_flag(config, "attention_bias", false);
     a->mlp_bias = config_flag(config, "mlp_bias", false);
+}
+
+static void read_mistral(Config config, Architecture *a) {
+    read_like_llama(config, a, 131072, 0);
+    read_window(config, a, 0);
+}
+
+static void read_qwen_window(Config config, Architecture *a) {
+    const json_t *first = json_object_get(config.object, "max_window_layers");
+    if (config_flag(config, "use_sliding_window", false))
+        read_window(config, a, json_is_integer(first) ? (size_t)json_integer_value(first) : 28);
+}
+
+static void read_qwen2(Config config, Architecture *a) {
+    read_like_llama(config, a, 32768, 0);
+    read_qwen_window(config, a);
+    a->qkv_bias = true;
+}
+
+static void read_qwen3(Config config, Architecture *a) {
+    read_like_llama(config, a, 32768, 128);
+    read_qwen_window(config, a);
+    a->qkv_bias = a->attention_output_bias = config_flag(config, "attention_bias", false);
+}
+
+static void read_opt(Config config, Architecture *a) {
+    read_sizes(config, a, "ffn_dim", 2048);
+    a->norm = NORM_LAYER;
+    a->norm_epsilon = 1e-5;
+    a->activation = read_activation(config, "activation_function", "relu");
+    a->qkv_bias = a->attention_output_bias = a->mlp_bias = config_flag(config, "enable_bias", true);
+    a->tied = config_flag(config, "tie_word_embeddings", true);
+    a->residual =
+        config_flag(config, "do_layer_norm_before", true) ? RESIDUAL_IN_TURN : RESIDUAL_NORMED;
+    a->has_final_norm =
+        a->residual == RESIDUAL_IN_TURN && !config_flag(config, "_remove_final_layer_norm", false);
+    if (config_size(config, "word_embed_proj_dim", a->width) != a->width)
+        config_refuse(config, "word_embed_proj_dim");
+    if (!config_flag(config, "layer_norm_elementwise_affine", true))
+        config_refuse(config, "layer_norm_elementwise_affine");
+}
+
+static void read_gpt_neox(Config config, Architecture *a) {
+    read_sizes(config, a, "intermediate_size", 2048);
+    a->norm = NORM_LAYER;
+    a->norm_epsilon = config_number(config, "layer_norm_eps", 1e-5);
+    a->activation = read_activation(config, "hidden_act", "gelu");
+    a->qkv_bias = a->attention_output_bias = config_flag(config, "attention_bias", true);
+    a->mlp_bias = true;
     a->tied = config_flag(config, "tie_word_embeddings", false);
-    read_rope(config, a);
+    a->residual =
+        config_flag(config, "use_parallel_residual", true) ? RESIDUAL_PARALLEL : RESIDUAL_IN_TURN;
+    read_rope(config, a, config_number(config, "rotary_emb_base", 10000),
+              config_number(config, "rotary_pct", 0.25));
 }
 
 static void read_gpt2(Config config, Architecture *a) {
@@ -63,8 +157,7 @@ static void read_gpt2(Config config, Architecture *a) {
     a->norm = NORM_LAYER;
     a->norm_epsilon = config_number(config, "layer_norm_epsilon", 1e-5);
     a->activation = read_activation(config, "activation_function", "gelu_new");
-    a->attention_scale =
-        config_flag(config, "scale_attn_weights", true) ? 1 / sqrt((double)a->head_width) : 1;
+    a->scale_by_width = config_flag(config, "scale_attn_weights", true);
     a->scale_by_block = config_flag(config, "scale_attn_by_inverse_layer_idx", false);
     a->qkv_bias = a->attention_output_bias = a->mlp_bias = true;
     a->tied = config_flag(config, "tie_word_embeddings", true);
@@ -72,24 +165,56 @@ static void read_gpt2(Config config, Architecture *a) {
         config_refuse(config, "add_cross_attention");
 }
 
+#define LLAMA_MODULES                                                                              \
+    .prefix = "model.", .tokens = "embed_tokens", .blocks = "layers", .final_norm = "norm",        \
+    .head = "lm_head", .attention_norm = "input_layernorm", .query = "self_attn.q_proj",           \
+    .key = "self_attn.k_proj", .value = "self_attn.v_proj",                                        \
+    .attention_output = "self_attn.o_proj", .mlp_norm = "post_attention_layernorm",                \
+    .gate = "mlp.gate_proj", .up = "mlp.up_proj", .down = "mlp.down_proj"
+
 static const Family families[] = {
+    {.type = "llama", LLAMA_MODULES, .read = read_llama},
+    {.type = "mistral", LLAMA_MODULES, .read = read_mistral},
+    {.type = "qwen2", LLAMA_MODULES, .read = read_qwen2},
+    {.type = "qwen3",
+     LLAMA_MODULES,
+     .query_norm = "self_attn.q_norm",
+     .key_norm = "self_attn.k_norm",
+     .read = read_qwen3},
     {
-        .type = "llama",
+        .type = "opt",
         .prefix = "model.",
-        .tokens = "embed_tokens",
-        .blocks = "layers",
-        .final_norm = "norm",
+        .tokens = "decoder.embed_tokens",
+        .positions = "decoder.embed_positions",
+        .blocks = "decoder.layers",
+        .final_norm = "decoder.final_layer_norm",
         .head = "lm_head",
-        .attention_norm = "input_layernorm",
+        .attention_norm = "self_attn_layer_norm",
         .query = "self_attn.q_proj",
         .key = "self_attn.k_proj",
         .value = "self_attn.v_proj",
-        .attention_output = "self_attn.o_proj",
+        .attention_output = "self_attn.out_proj",
+        .mlp_norm = "final_layer_norm",
+        .up = "fc1",
+        .down = "fc2",
+        .first_position = 2,
+        .read = read_opt,
+    },
+    {
+        .type = "gpt_neox",
+        .prefix = "gpt_neox.",
+        .tokens = "embed_in",
+        .blocks = "layers",
+        .final_norm = "final_layer_norm",
+        .head = "embed_out",
+        .attention_norm = "input_layernorm",
+        .fused_qkv = "attention.query_key_value",
+        .attention_output = "attention.dense",
         .mlp_norm = "post_attention_layernorm",
-        .gate = "mlp.gate_proj",
-        .up = "mlp.up_proj",
-        .down = "mlp.down_proj",
-        .read = read_llama,
+        .up = "mlp.dense_h_to_4h",
+        .down = "mlp.dense_4h_to_h",
+        .fused_by_head = true,
+        .read = read_gpt_neox,
     },
     {
         .type = "gpt2",
@@ -120,27 +245,20 @@ static void check_sizes(Config config, const Architecture *a) {
         config_fail(config, "rotary positions need an even head size, not %zu", a->rope.dimensions);
 }
 
-static void refuse_type(Config config, const char *type) {
-    char known[256] = "";
-    for (size_t i = 0, used = 0; i < COUNT_OF(families); i++)
-        used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "",
-                                 families[i].type);
-    config_fail(config, "unknown architecture \"%s\" (known: %s)", type, known);
+const Family *family_find(const char *type) {
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        if (strcmp(families[i].type, type) == 0)
+            return &families[i];
+    return NULL;
 }
 
-const Family *family_read(const json_t *object, Architecture *architecture, Error *error) {
+bool family_read(const Family *family, const json_t *object, Architecture *architecture,
+                 Error *error) {
     bool failed = false;
     Config config = {object, error, &failed};
-    const char *type = config_text(config, "model_type", "");
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        if (strcmp(families[i].type, type) != 0)
-            continue;
-        *architecture = (Architecture){0};
-        architecture->vocabulary = config_size(config, "vocab_size", CONFIG_REQUIRED);
-        families[i].read(config, architecture);
-        check_sizes(config, architecture);
-        return failed ? NULL : &families[i];
-    }
-    refuse_type(config, type);
-    return NULL;
+    *architecture = (Architecture){.scale_by_width = true, .has_final_norm = true};
+    architecture->vocabulary = config_size(config, "vocab_size", CONFIG_REQUIRED);
+    family->read(config, architecture);
+    check_sizes(config, architecture);
+    return !failed;
 }

@@ -10,10 +10,16 @@ typedef struct {
     const char *prefix; /* before every name but the head's; checkpoints may leave it out */
     const char *tokens, *positions, *blocks, *final_norm, *head;
     const char *attention_norm, *query, *key, *value, *fused_qkv, *attention_output;
+    const char *query_norm, *key_norm;
     const char *mlp_norm, *gate, *up, *down;
-    bool transposed; /* the blocks' weights are stored as [inputs, outputs] */
+    bool fused_by_head;    /* fused_qkv has q, k and v head by head, not one after another */
+    size_t first_position; /* the row of position 0 in its table */
+    bool transposed;       /* the blocks' weights are stored as [inputs, outputs] */
     void (*read)(Config config, Architecture *architecture);
 } Family;
 
-/* Finds the config's family and reads its settings. */
-const Family *family_read(const json_t *config, Architecture *architecture, Error *error);
+/* By model_type; NULL for one whose forward pass we lack. */
+const Family *family_find(const char *type);
+
+bool family_read(const Family *family, const json_t *config, Architecture *architecture,
+                 Error *error);

@@ -17,7 +17,7 @@ static bool only_projections_read(const Program *program, size_t value) {
 Fold fold_find(const Model *model, size_t index) {
     const Layer *layer = &model->layers[index];
     const Architecture *a = &model->architecture;
-    Fold fold = {.heads_sharing = 1, .head_width = 1};
+    Fold fold = {.stride = 1, .heads_sharing = 1, .head_width = 1};
     if ((layer->role != ROLE_BLOCK && layer->role != ROLE_HEAD) || layer->value == 0)
         return fold;
     const Program *program = &model->stages[layer->stage];
@@ -36,9 +36,10 @@ Fold fold_find(const Model *model, size_t index) {
     } else if (step->operation == OP_ATTENTION) {
         source = step->inputs[2];
         fold.heads_sharing = a->heads / a->kv_heads;
-        fold.head_width = a->head_width;
+        fold.stride = fold.head_width = a->head_width;
     }
     if (source && program->steps[source - 1].operation == OP_SELECT) {
+        fold.stride = program->steps[source - 1].stride;
         fold.offset = program->steps[source - 1].offset;
         source = program->steps[source - 1].inputs[0];
     }
@@ -48,7 +49,7 @@ Fold fold_find(const Model *model, size_t index) {
 
 size_t fold_row(Fold fold, size_t channel) {
     size_t head = channel / fold.head_width / fold.heads_sharing;
-    return fold.offset + head * fold.head_width + channel % fold.head_width;
+    return fold.offset + head * fold.stride + channel % fold.head_width;
 }
 
 char *fold_name(Fold fold, char *out, size_t capacity) {

@@ -5,6 +5,7 @@
 
 typedef struct {
     const Step *step; /* the norm or projection that produces the input; NULL if none can take it */
+    size_t stride;    /* from one head's rows to the next's */
     size_t offset;    /* of the first row that takes part */
     size_t heads_sharing, head_width; /* input heads that come from one head of the projection */
 } Fold;

@@ -28,6 +28,7 @@ typedef struct {
     size_t rows, columns; /* outputs and inputs; for a table, entries and width */
     const Tensor *weight, *bias;
     bool transposed;        /* stored as [inputs, outputs] */
+    size_t first_row;       /* ROLE_POSITIONS: the row of position 0 */
     const Tensor *input;    /* a layer file's [tokens, inputs], or NULL */
     const Tensor *gradient; /* and its [tokens, outputs] */
     /* Where its input arises: a value of that stage's program. For ROLE_BLOCK the stage is the
@@ -45,6 +46,7 @@ typedef struct {
 
     /* The forward pass: one stage a block, then one for the final norm. None in a layer file. */
     const char *family;
+    char unknown_type[64]; /* the model_type of a checkpoint that opens without a forward pass */
     Architecture architecture;
     Program *stages;
     size_t stage_count;
@@ -54,6 +56,9 @@ typedef struct {
 /* `source` is "demo", a folder, a .safetensors file or a Hub id. */
 Model *model_open(const char *source, const Progress *progress, Error *error);
 void model_free(Model *model);
+
+/* Fails, saying what to do, unless model_can_run. */
+bool model_check_can_run(const Model *model, Error *error);
 
 static inline bool model_can_run(const Model *model) {
     return model->stage_count > 0;

@@ -7,7 +7,7 @@
 #include "format/safetensors.h"
 
 typedef enum {
-    OP_NORM,
+    OP_NORM, /* of the row or, if its weight is shorter, of each head */
     OP_LINEAR,
     OP_SELECT, /* the queries, keys or values of a fused projection */
     OP_ROPE,
@@ -25,8 +25,9 @@ typedef struct {
     size_t width;
     const Tensor *weight, *bias; /* OP_NORM, OP_LINEAR; `bias` may be NULL */
     size_t layer;                /* OP_LINEAR: its index in the model */
-    size_t offset;               /* OP_SELECT: the first column taken */
+    size_t offset, stride;       /* OP_SELECT: head h starts at column offset + h · stride */
     double scale;                /* OP_ATTENTION: on the scores */
+    size_t window;               /* OP_ATTENTION: the keys that a query sees; 0 for all before it */
 } Step;
 
 typedef struct {

@@ -75,6 +75,7 @@ Attention stage_attention(const Stage *stage, size_t index) {
     const Step *step = &stage->program->steps[index];
     return (Attention){.architecture = &stage->model->architecture,
                        .scale = (float)step->scale,
+                       .window = step->window,
                        .windows = stage->windows,
                        .length = stage->length,
                        .q = stage->values[step->inputs[0]],
@@ -94,11 +95,14 @@ static void forward_token(const Stage *stage, size_t index, size_t token) {
     switch (step->operation) {
     case OP_NORM: {
         Norm norm = stage_norm(stage, index);
-        norm_row(&norm, x, y);
+        for (size_t at = 0; at < width; at += norm.width)
+            norm_row(&norm, x + at, y + at);
         break;
     }
     case OP_SELECT:
-        memcpy(y, x + step->offset, width * sizeof *y);
+        for (size_t head = 0; head < a->heads; head++)
+            memcpy(y + head * a->head_width, x + step->offset + head * step->stride,
+                   a->head_width * sizeof *y);
         break;
     case OP_ROPE:
         rope_row(a, stage->angles + token % stage->length * a->rope.dimensions, x, width, y);

@@ -7,17 +7,19 @@
 #include "plan/target.h"
 #include "ptq/ggml.h"
 
-static const char *const families[] = {"llama", "gpt2"};
+static const char *const families[] = {"llama", "mistral", "qwen2", "qwen3", "gpt2", "gpt_neox"};
 
 static const struct {
     const char *projection, *tensor;
 } block_tensors[] = {
-    {"self_attn.q_proj", "attn_q"}, {"self_attn.k_proj", "attn_k"},
-    {"self_attn.v_proj", "attn_v"}, {"self_attn.o_proj", "attn_output"},
-    {"mlp.gate_proj", "ffn_gate"},  {"mlp.up_proj", "ffn_up"},
-    {"mlp.down_proj", "ffn_down"},  {"attn.c_attn", "attn_qkv"},
-    {"attn.c_proj", "attn_output"}, {"mlp.c_fc", "ffn_up"},
-    {"mlp.c_proj", "ffn_down"},
+    {"self_attn.q_proj", "attn_q"},     {"self_attn.k_proj", "attn_k"},
+    {"self_attn.v_proj", "attn_v"},     {"self_attn.o_proj", "attn_output"},
+    {"mlp.gate_proj", "ffn_gate"},      {"mlp.up_proj", "ffn_up"},
+    {"mlp.down_proj", "ffn_down"},      {"attn.c_attn", "attn_qkv"},
+    {"attn.c_proj", "attn_output"},     {"mlp.c_fc", "ffn_up"},
+    {"mlp.c_proj", "ffn_down"},         {"attention.query_key_value", "attn_qkv"},
+    {"attention.dense", "attn_output"}, {"mlp.dense_h_to_4h", "ffn_up"},
+    {"mlp.dense_4h_to_h", "ffn_down"},
 };
 
 static bool runs_family(const Model *model) {

@@ -16,9 +16,8 @@ enum { CACHE_FORMAT = 1 };
 #define HELD_OUT_KEEP_LIMIT 4e9
 
 static bool need_tokenizer(Study *study, Error *error) {
-    if (!model_can_run(study->model))
-        return error_set(error, "%s: a layer file has no tokenizer and no forward pass",
-                         study->model->name);
+    if (!model_check_can_run(study->model, error))
+        return false;
     if (!study->tokenizer)
         study->tokenizer = tokenizer_open(study->model->folder.text, error);
     return study->tokenizer != NULL;

@@ -39,7 +39,6 @@ class BadFiles(Workspace):
             ("b", {"rope_scaling": {"rope_type": "yarn"}}, ("config.json", "rope_scaling", "yarn")),
             ("c", {"hidden_size": 128}, ("model.norm.weight", "[128]")),
             ("d", {"num_hidden_layers": 7}, ("model.layers.6", "missing")),
-            ("e", {"model_type": "mamba"}, ("unknown architecture", "mamba")),
         ):
             self.refused(["eval", self.copy_demo(name, **settings)], *words)
 

@@ -23,7 +23,41 @@ LLAMA = dict(
 )
 
 # name: (model type, stored type, settings)
+LLAMA3_ROPE = dict(rope_type="llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
+OPT = dict(hidden_size=21, num_attention_heads=3, num_hidden_layers=2, ffn_dim=37, max_position_embeddings=70)
+NEOX = dict(
+    hidden_size=36,
+    num_attention_heads=3,
+    num_hidden_layers=2,
+    intermediate_size=37,
+    max_position_embeddings=80,
+)
+WINDOW = dict(use_sliding_window=True, sliding_window=9, max_window_layers=1)
 CASES = {
+    "llama3": (
+        "llama",
+        torch.float16,
+        dict(
+            LLAMA,
+            tie_word_embeddings=True,
+            rope_scaling=dict(LLAMA3_ROPE, original_max_position_embeddings=40),
+        ),
+    ),
+    "mistral": (
+        "mistral",
+        torch.bfloat16,
+        dict(LLAMA, sliding_window=5, rope_scaling=dict(rope_type="linear", factor=2.5)),
+    ),
+    "qwen2": ("qwen2", torch.bfloat16, dict(LLAMA, **WINDOW, tie_word_embeddings=True)),
+    "qwen3": ("qwen3", torch.bfloat16, dict(LLAMA, **WINDOW, attention_bias=True)),
+    "opt": ("opt", torch.float16, OPT),
+    "opt-post-norm": ("opt", torch.float32, dict(OPT, do_layer_norm_before=False, enable_bias=False)),
+    "gpt_neox": ("gpt_neox", torch.float16, dict(NEOX, rotary_pct=0.5, rotary_emb_base=300)),
+    "gpt_neox-in-turn": (
+        "gpt_neox",
+        torch.float16,
+        dict(NEOX, rotary_pct=1.0, use_parallel_residual=False, attention_bias=False),
+    ),
     "llama": (
         "llama",
         torch.bfloat16,

@@ -196,6 +196,15 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FAMILY("llama"),
         FAMILY("gpt2"),
+        FAMILY("llama3"),
+        FAMILY("mistral"),
+        FAMILY("qwen2"),
+        FAMILY("qwen3"),
+        FAMILY("opt"),
+        FAMILY("opt-post-norm"),
+        FAMILY("gpt_neox"),
+        FAMILY("gpt_neox-in-turn"),
+
         cmocka_unit_test(exponential_matches_libm),
         cmocka_unit_test(half_precision_widens_exactly),
         cmocka_unit_test(tiled_gram_matches_a_plain_sum),
