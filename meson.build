@@ -23,7 +23,7 @@ libraries = [
   cc.find_library('m'),
   dependency('jansson', version: '>=2.14'),
   dependency('libcurl', version: '>=7.85'),
-  dependency('libpcre2-8'),
+  dependency('libpcre2-8', version: '>=10.40'),
   dependency('libutf8proc'),
   dependency('libxxhash'),
   dependency('ncursesw'),

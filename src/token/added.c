@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "base/memory.h"
 #include "token/setting.h"
@@ -25,8 +26,8 @@ static void index_by_first_byte(AddedSet *set) {
         set->starts[byte] += set->starts[byte - 1];
 }
 
-bool added_read(AddedSet *raw, AddedSet *normalized, const json_t *list, Vocabulary *vocabulary,
-                Error *error) {
+bool added_read(AddedSet *raw, AddedSet *normalized, const json_t *list,
+                const Normalizer *normalizer, Vocabulary *vocabulary, Error *error) {
     if (!setting_is_absent(list) && !json_is_array(list))
         return error_set(error, "added_tokens is not a list");
     size_t count = json_array_size(list);
@@ -40,13 +41,21 @@ bool added_read(AddedSet *raw, AddedSet *normalized, const json_t *list, Vocabul
         size_t length = strlen(content);
         if (length == 0 || length != json_string_length(json_object_get(entry, "content")))
             return error_set(error, "added token %zu is empty or holds a NUL", i + 1);
-        if (!setting_require_off(entry, "single_word", error) ||
-            !setting_require_off(entry, "lstrip", error) ||
-            !setting_require_off(entry, "rstrip", error))
-            return error_about(error, "added token \"%s\"", content);
-        AddedSet *set = json_is_true(json_object_get(entry, "normalized")) ? normalized : raw;
+        bool is_normalized = json_is_true(json_object_get(entry, "normalized"));
+        char *sought = normalizer_apply(is_normalized ? normalizer : &(Normalizer){0}, content,
+                                        &length, error);
+        if (!sought)
+            return false;
+        AddedSet *set = is_normalized ? normalized : raw;
         set->tokens[set->count++] =
-            (AddedToken){content, length, vocabulary_add(vocabulary, content)};
+            (AddedToken){sought,
+                         length,
+                         vocabulary_add(vocabulary, content),
+                         json_is_true(json_object_get(entry, "single_word")),
+                         json_is_true(json_object_get(entry, "lstrip")),
+                         json_is_true(json_object_get(entry, "rstrip"))};
+        if (length == 0)
+            return error_set(error, "added token %zu is empty once normalized", i + 1);
     }
     index_by_first_byte(raw);
     index_by_first_byte(normalized);
@@ -54,20 +63,66 @@ bool added_read(AddedSet *raw, AddedSet *normalized, const json_t *list, Vocabul
 }
 
 void added_done(AddedSet *set) {
+    for (size_t i = 0; i < set->count; i++)
+        free(set->tokens[i].content);
     free(set->tokens);
 }
 
-const AddedToken *added_find(const AddedSet *set, const char *text, size_t length, size_t *offset) {
-    for (size_t at = 0; at < length; at++) {
-        unsigned char byte = text[at];
-        for (size_t i = set->starts[byte]; i < set->starts[byte + 1]; i++) {
-            const AddedToken *token = &set->tokens[i];
-            if (token->length <= length - at &&
-                memcmp(text + at, token->content, token->length) == 0) {
-                *offset = at;
-                return token;
-            }
-        }
+static bool is_space(int32_t character) {
+    utf8proc_category_t category = utf8proc_category(character);
+    return (character >= '\t' && character <= '\r') || character == 0x85 ||
+           (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
+/* Letters, marks, digits, the underscore and its kin, and the two joiners. */
+static bool is_of_word(int32_t character) {
+    utf8proc_category_t category = utf8proc_category(character);
+    return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
+           category == UTF8PROC_CATEGORY_PC || character == 0x200C || character == 0x200D;
+}
+
+/* The size of the character that starts at `at`, if there is one and it passes; else 0. */
+static size_t passing_after(const char *text, size_t at, size_t length, bool (*test)(int32_t)) {
+    utf8proc_int32_t character;
+    utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)text + at,
+                                             (utf8proc_ssize_t)(length - at), &character);
+    return size > 0 && test(character) ? (size_t)size : 0;
+}
+
+/* The same for the character that ends at `at`. */
+static size_t passing_before(const char *text, size_t at, bool (*test)(int32_t)) {
+    size_t start = at;
+    while (start > 0 && (text[--start] & 0xC0) == 0x80)
+        continue;
+    return passing_after(text, start, at, test);
+}
+
+static const AddedToken *token_at(const AddedSet *set, const char *text, size_t length) {
+    unsigned char byte = text[0];
+    for (size_t i = set->starts[byte]; i < set->starts[byte + 1]; i++) {
+        const AddedToken *token = &set->tokens[i];
+        if (token->length <= length && memcmp(text, token->content, token->length) == 0)
+            return token;
     }
     return NULL;
+}
+
+bool added_next(const AddedSet *set, const char *text, size_t length, AddedMatch *match) {
+    for (size_t at = match->resume; at < length;) {
+        const AddedToken *token = token_at(set, text + at, length - at);
+        size_t start = at, size;
+        at += token ? token->length : 1;
+        if (!token || (token->single_word && (passing_before(text, start, is_of_word) ||
+                                              passing_after(text, at, length, is_of_word))))
+            continue;
+        while (token->strips_left && start > match->end &&
+               (size = passing_before(text, start, is_space)))
+            start -= size;
+        size_t end = token->strips_right ? size_max(at, match->end) : at;
+        while (token->strips_right && (size = passing_after(text, end, length, is_space)))
+            end += size;
+        *match = (AddedMatch){token, size_max(start, match->end), end, at};
+        return true;
+    }
+    return false;
 }

@@ -1,12 +1,14 @@
 /* Added tokens, such as "<|endoftext|>": cut out of the text whole, before it is split. */
 #pragma once
 
+#include "token/normalizer.h"
 #include "token/vocabulary.h"
 
 typedef struct {
-    const char *content; /* borrowed from the file's JSON */
+    char *content; /* as it is sought, so perhaps normalized */
     size_t length;
     int32_t id;
+    bool single_word, strips_left, strips_right;
 } AddedToken;
 
 /* Sorted by first byte, then longest first. */
@@ -18,9 +20,16 @@ typedef struct {
 
 /* Enters the file's added_tokens in the vocabulary, and parts them into those sought in the text
  * as given and those sought after the normalizer. Both sets start zeroed. */
-bool added_read(AddedSet *raw, AddedSet *normalized, const json_t *list, Vocabulary *vocabulary,
-                Error *error);
+bool added_read(AddedSet *raw, AddedSet *normalized, const json_t *list,
+                const Normalizer *normalizer, Vocabulary *vocabulary, Error *error);
 void added_done(AddedSet *set);
 
-/* The leftmost token, and the longest there, with its offset; NULL if there is none. */
-const AddedToken *added_find(const AddedSet *set, const char *text, size_t length, size_t *offset);
+/* Starts zeroed. [start, end) is the token with the white space that it takes in. */
+typedef struct {
+    const AddedToken *token;
+    size_t start, end;
+    size_t resume; /* where the token itself ends */
+} AddedMatch;
+
+/* Moves on to the next token: the leftmost, and the longest there. False if there is none. */
+bool added_next(const AddedSet *set, const char *text, size_t length, AddedMatch *match);

@@ -1,1 +1,2 @@
-sources += files('added.c', 'bpe.c', 'pipeline.c', 'setting.c', 'tokenizer.c', 'vocabulary.c')
+sources += files('added.c', 'bpe.c', 'files.c', 'normalizer.c', 'pattern.c', 'pipeline.c',
+                 'setting.c', 'tokenizer.c', 'vocabulary.c')

@@ -9,8 +9,10 @@ typedef struct PipelineStep PipelineStep;
 /* Starts zeroed. */
 typedef struct {
     AddedSet raw_tokens, normalized_tokens;
+    Normalizer normalizer;
     PipelineStep *steps;
     size_t count, capacity;
+    bool byte_level; /* whether the last step is ByteLevel */
 } Pipeline;
 
 /* Receives what leaves the pipeline, in the text's order. */

@@ -1,10 +1,13 @@
 #include "token/tokenizer.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
 
 #include "base/memory.h"
 #include "base/path.h"
 #include "token/bpe.h"
+#include "token/files.h"
 #include "token/pipeline.h"
 #include "token/setting.h"
 
@@ -14,11 +17,14 @@ struct Tokenizer {
     Bpe bpe;
     Pipeline pipeline;
     int32_t bos;
+    const char *unknown; /* the token for what has no other; NULL to drop it */
+    bool fuses_unknown, ignores_merges;
+    const char *chat_token; /* one that marks a chat, or NULL */
 };
 
 static bool check_model(const json_t *model, Error *error) {
     static const char *const LACKED[] = {"dropout", "continuing_subword_prefix",
-                                         "end_of_word_suffix", "byte_fallback", "ignore_merges"};
+                                         "end_of_word_suffix"};
     /* Early files, GPT-2's among them, give no type. */
     bool untyped_bpe = !json_object_get(model, "type") && json_object_get(model, "merges");
     if (!untyped_bpe && !setting_has_type(model, "BPE"))
@@ -29,17 +35,32 @@ static bool check_model(const json_t *model, Error *error) {
     return true;
 }
 
-/* An unknown token changes nothing where every byte has a token of its own. */
-static bool check_unknown_token(const json_t *model, const Vocabulary *vocabulary, Error *error) {
-    for (size_t byte = 0; byte < COUNT_OF(vocabulary->byte_ids); byte++)
+static bool read_spelling(Tokenizer *tokenizer, const json_t *model, Error *error) {
+    Vocabulary *vocabulary = &tokenizer->vocabulary;
+    tokenizer->unknown = json_text_or(model, "unk_token", NULL);
+    tokenizer->fuses_unknown = json_is_true(json_object_get(model, "fuse_unk"));
+    tokenizer->ignores_merges = json_is_true(json_object_get(model, "ignore_merges"));
+    vocabulary_set_spelling(vocabulary, tokenizer->pipeline.byte_level,
+                            json_is_true(json_object_get(model, "byte_fallback")));
+    /* After ByteLevel, it changes nothing only where every byte has a token of its own. */
+    for (size_t byte = 0; vocabulary->byte_level && byte < COUNT_OF(vocabulary->byte_ids); byte++)
         if (vocabulary->byte_ids[byte] < 0)
-            return setting_require_off(model, "unk_token", error);
+            return setting_require_off(model, "byte_fallback", error);
     return true;
 }
 
+/* The vocabulary's spelling does the work of all these. */
 static bool check_decoder(const json_t *spec, Error *error) {
-    return setting_is_absent(spec) || setting_has_type(spec, "ByteLevel") ||
-           setting_refuse_type(spec, "decoder", error);
+    static const char *const KNOWN[] = {"Sequence",     "ByteLevel", "Metaspace", "Replace",
+                                        "ByteFallback", "Fuse",      "Strip"};
+    const json_t *parts = json_object_get(spec, "decoders");
+    for (size_t i = 0; i < json_array_size(parts); i++)
+        if (!check_decoder(json_array_get(parts, i), error))
+            return false;
+    for (size_t i = 0; i < COUNT_OF(KNOWN); i++)
+        if (setting_has_type(spec, KNOWN[i]))
+            return true;
+    return setting_is_absent(spec) || setting_refuse_type(spec, "decoder", error);
 }
 
 static bool read_template(Tokenizer *tokenizer, const json_t *spec, Error *error) {
@@ -74,30 +95,83 @@ static bool read_post_processor(Tokenizer *tokenizer, const json_t *spec, Error 
     return true;
 }
 
+/* Of any token, added ones too; -1 if there is none. */
+static int32_t id_of(const Vocabulary *vocabulary, const char *spelling) {
+    for (size_t id = 0; spelling && id < vocabulary->count; id++)
+        if (vocabulary->entries[id].spelling &&
+            strcmp(vocabulary->entries[id].spelling, spelling) == 0)
+            return (int32_t)id;
+    return -1;
+}
+
+/* The classes of particular models rebuild the template from add_bos_token; the generic do not. */
+static bool read_add_bos(Tokenizer *tokenizer, const json_t *config, Error *error) {
+    const json_t *adds = json_object_get(config, "add_bos_token");
+    const char *class = json_text_or(config, "tokenizer_class", "");
+    const char *spelling = token_files_special(config, "bos_token");
+    if (strcmp(class, "PreTrainedTokenizerFast") == 0 || strcmp(class, "TokenizersBackend") == 0)
+        return true;
+    if (json_is_false(adds))
+        tokenizer->bos = -1;
+    if (!json_is_true(adds) || !spelling)
+        return true;
+    tokenizer->bos = id_of(&tokenizer->vocabulary, spelling);
+    return tokenizer->bos >= 0 ||
+           error_set(error, "it lacks the bos_token \"%s\" of tokenizer_config.json", spelling);
+}
+
+/* A chat is marked by the added tokens that its template spells out, or else by the end token. */
+static void mark_chat_tokens(Tokenizer *tokenizer, const json_t *config) {
+    const json_t *given = json_object_get(config, "chat_template");
+    const char *template =
+        json_text_or(json_array_get(given, 0), "template", json_string_value(given));
+    if (!template)
+        return;
+    Vocabulary *vocabulary = &tokenizer->vocabulary;
+    for (size_t id = 0; id < vocabulary->count; id++) {
+        VocabularyEntry *entry = &vocabulary->entries[id];
+        entry->marks_chat = entry->is_added && (int32_t)id != tokenizer->bos &&
+                            entry->spelling[strspn(entry->spelling, " \t\r\n")] &&
+                            strstr(template, entry->spelling);
+        if (entry->marks_chat && !tokenizer->chat_token)
+            tokenizer->chat_token = entry->spelling;
+    }
+    int32_t end = id_of(vocabulary, token_files_special(config, "eos_token"));
+    if (!tokenizer->chat_token && end >= 0) {
+        vocabulary->entries[end].marks_chat = true;
+        tokenizer->chat_token = vocabulary->entries[end].spelling;
+    }
+}
+
 /* The file's truncation and padding shape batches, not ids, and are left aside. */
-static bool read_parts(Tokenizer *tokenizer, Error *error) {
+static bool read_parts(Tokenizer *tokenizer, const json_t *config, Error *error) {
     const json_t *root = tokenizer->root, *model = json_object_get(root, "model");
     Vocabulary *vocabulary = &tokenizer->vocabulary;
     return check_model(model, error) &&
            vocabulary_init(vocabulary, json_object_get(model, "vocab"),
                            json_array_size(json_object_get(root, "added_tokens")), error) &&
-           check_unknown_token(model, vocabulary, error) &&
            bpe_init(&tokenizer->bpe, json_object_get(model, "merges"), vocabulary, error) &&
            pipeline_init(&tokenizer->pipeline, root, vocabulary, error) &&
+           read_spelling(tokenizer, model, error) &&
            read_post_processor(tokenizer, json_object_get(root, "post_processor"), error) &&
+           read_add_bos(tokenizer, config, error) &&
            check_decoder(json_object_get(root, "decoder"), error);
 }
 
 Tokenizer *tokenizer_open(const char *folder, Error *error) {
-    Path path;
-    if (!path_format(&path, error, "%s/tokenizer.json", folder))
-        return NULL;
     Tokenizer *tokenizer = memory_new(1, sizeof *tokenizer, error);
     if (!tokenizer)
         return NULL;
     tokenizer->bos = -1;
-    tokenizer->root = json_read_object(path.text, error);
-    if (tokenizer->root && (read_parts(tokenizer, error) || error_about(error, "%s", path.text)))
+    Path source;
+    json_t *config = token_files_config(folder, error);
+    tokenizer->root = config ? token_files_root(folder, config, &source, error) : NULL;
+    bool ok = tokenizer->root &&
+              (read_parts(tokenizer, config, error) || error_about(error, "%s", source.text));
+    if (ok)
+        mark_chat_tokens(tokenizer, config);
+    json_decref(config);
+    if (ok)
         return tokenizer;
     tokenizer_free(tokenizer);
     return NULL;
@@ -124,29 +198,68 @@ static bool make_room(TokenList *list, size_t more, Error *error) {
                           error);
 }
 
-static bool append_token(void *context, int32_t id, Error *error) {
-    TokenList *list = ((Encoding *)context)->list;
+bool token_list_add(TokenList *list, int32_t id, Error *error) {
     if (!make_room(list, 1, error))
         return false;
     list->ids[list->count++] = id;
     return true;
 }
 
-/* A byte with no token is dropped before merging, so its neighbours may join. */
+static bool append_token(void *context, int32_t id, Error *error) {
+    return token_list_add(((Encoding *)context)->list, id, error);
+}
+
+/* Writes a token for each byte, unless one of them has none. */
+static bool spell_bytes(const Vocabulary *vocabulary, const char *text, size_t size, int32_t *ids) {
+    for (size_t i = 0; i < size; i++)
+        if ((ids[i] = vocabulary->byte_ids[(unsigned char)text[i]]) < 0)
+            return false;
+    return true;
+}
+
+/* A word's tokens before any merge, at most one for each byte. What has no token becomes the
+ * unknown one, or is dropped, so that its neighbours may join. */
+static bool spell_word(const Tokenizer *tokenizer, const char *text, size_t length, int32_t *ids,
+                       size_t *count, Error *error) {
+    const Vocabulary *vocabulary = &tokenizer->vocabulary;
+    int32_t unknown = -1; /* held back, as the tokenizers library does, even past lone bytes */
+    for (size_t at = 0, size; at < length; at += size) {
+        unsigned char byte = text[at];
+        size = vocabulary->byte_level ? 1 : (size_t)utf8proc_utf8class[byte];
+        int32_t id = vocabulary->byte_level ? vocabulary->byte_ids[byte]
+                                            : vocabulary_find(vocabulary, text + at, size);
+        if (id < 0 && spell_bytes(vocabulary, text + at, size, ids + *count)) {
+            *count += size;
+            continue;
+        }
+        if (unknown >= 0 && (id >= 0 || !tokenizer->fuses_unknown))
+            ids[(*count)++] = unknown;
+        unknown = -1;
+        if (id >= 0)
+            ids[(*count)++] = id;
+        else if (tokenizer->unknown && (unknown = vocabulary_find(vocabulary, tokenizer->unknown,
+                                                                  strlen(tokenizer->unknown))) < 0)
+            return error_set(error, "the tokenizer lacks its unk_token \"%s\"", tokenizer->unknown);
+    }
+    if (unknown >= 0)
+        ids[(*count)++] = unknown;
+    return true;
+}
+
 static bool append_word(void *context, const char *text, size_t length, Error *error) {
     Encoding *encoding = context;
     const Tokenizer *tokenizer = encoding->tokenizer;
     TokenList *list = encoding->list;
+    int32_t whole =
+        tokenizer->ignores_merges ? vocabulary_find_text(&tokenizer->vocabulary, text, length) : -1;
+    if (whole >= 0)
+        return token_list_add(list, whole, error);
     if (!make_room(list, length, error))
         return false;
     int32_t *ids = list->ids + list->count;
     size_t count = 0;
-    for (size_t i = 0; i < length; i++) {
-        int32_t id = tokenizer->vocabulary.byte_ids[(unsigned char)text[i]];
-        if (id >= 0)
-            ids[count++] = id;
-    }
-    if (!bpe_merge(&tokenizer->bpe, &encoding->workspace, ids, &count, error))
+    if (!spell_word(tokenizer, text, length, ids, &count, error) ||
+        !bpe_merge(&tokenizer->bpe, &encoding->workspace, ids, &count, error))
         return false;
     list->count += count;
     return true;
@@ -163,6 +276,15 @@ bool tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t lengt
 
 int32_t tokenizer_bos(const Tokenizer *tokenizer) {
     return tokenizer->bos;
+}
+
+const char *tokenizer_missed_chat_token(const Tokenizer *tokenizer, const int32_t *ids,
+                                        size_t count) {
+    const Vocabulary *vocabulary = &tokenizer->vocabulary;
+    for (size_t i = 0; tokenizer->chat_token && i < count; i++)
+        if (vocabulary_has(vocabulary, ids[i]) && vocabulary->entries[ids[i]].marks_chat)
+            return NULL;
+    return tokenizer->chat_token;
 }
 
 char *tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, char *out,

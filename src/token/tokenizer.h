@@ -14,6 +14,8 @@ typedef struct {
     size_t count, capacity;
 } TokenList;
 
+bool token_list_add(TokenList *list, int32_t id, Error *error);
+
 /* Reads the tokenizer files of a checkpoint folder. A setting that we lack is refused by name. */
 Tokenizer *tokenizer_open(const char *folder, Error *error);
 void tokenizer_free(Tokenizer *tokenizer);
@@ -25,7 +27,12 @@ bool tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t lengt
 /* The token that the tokenizer puts before a text, or -1 if it adds none. */
 int32_t tokenizer_bos(const Tokenizer *tokenizer);
 
+/* One of the tokens that the chat template writes, if none of them is among these ids. NULL if one
+ * is, or if the model has no template. */
+const char *tokenizer_missed_chat_token(const Tokenizer *tokenizer, const int32_t *ids,
+                                        size_t count);
+
 /* The bytes that these ids stand for, NUL-terminated and cut to fit; they need not be whole
- * characters. Safe from any thread. Returns `out`. */
+ * characters, and a space that encoding put first stays. Safe from any thread. Returns `out`. */
 char *tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, char *out,
                        size_t capacity);

@@ -5,9 +5,15 @@
 #include <utf8proc.h>
 
 #include "base/memory.h"
+#include "base/text.h"
+
+#define SPACE_MARK "\xE2\x96\x81"
 
 /* Far above any real vocabulary; it bounds the table that one stray id can ask for. */
 enum { ID_LIMIT = 1 << 22 };
+
+/* In bytes; real vocabularies stop at a few hundred. */
+enum { LONGEST_TOKEN = 4096 };
 
 /* Bytes that are visible in Latin-1 spell themselves. The others, which are 0x00-0x20, 0x7F-0xA0
  * and 0xAD, take the characters from U+0100 on, in that order. */
@@ -51,12 +57,29 @@ bool vocabulary_init(Vocabulary *vocabulary, json_t *ids, size_t added_count, Er
     json_object_foreach(ids, spelling, value) {
         vocabulary->entries[json_integer_value(value)].spelling = spelling;
     }
-    for (int byte = 0; byte < 256; byte++) {
-        utf8proc_uint8_t character[4];
-        size_t length = utf8proc_encode_char(character_of_byte(byte), character);
-        vocabulary->byte_ids[byte] = vocabulary_find(vocabulary, (char *)character, length);
-    }
     return true;
+}
+
+void vocabulary_set_spelling(Vocabulary *vocabulary, bool byte_level, bool byte_fallback) {
+    vocabulary->byte_level = byte_level;
+    for (int byte = 0; byte < 256; byte++) {
+        char text[8] = {(char)byte};
+        size_t length = byte_level ? 1 : strlen(text_format(text, sizeof text, "<0x%02X>", byte));
+        vocabulary->byte_ids[byte] =
+            byte_level || byte_fallback ? vocabulary_find_text(vocabulary, text, length) : -1;
+    }
+}
+
+int32_t vocabulary_find_text(const Vocabulary *vocabulary, const char *text, size_t length) {
+    if (!vocabulary->byte_level)
+        return vocabulary_find(vocabulary, text, length);
+    if (length > LONGEST_TOKEN)
+        return -1;
+    utf8proc_uint8_t spelling[2 * LONGEST_TOKEN];
+    size_t used = 0;
+    for (size_t i = 0; i < length; i++)
+        used += utf8proc_encode_char(character_of_byte((unsigned char)text[i]), spelling + used);
+    return vocabulary_find(vocabulary, (char *)spelling, used);
 }
 
 void vocabulary_done(Vocabulary *vocabulary) {
@@ -71,7 +94,7 @@ int32_t vocabulary_add(Vocabulary *vocabulary, const char *content) {
         id = vocabulary->next_added_id;
     if (id >= vocabulary->next_added_id)
         vocabulary->next_added_id = id + 1;
-    vocabulary->entries[id] = (VocabularyEntry){content, true};
+    vocabulary->entries[id] = (VocabularyEntry){.spelling = content, .is_added = true};
     return id;
 }
 
@@ -88,9 +111,21 @@ size_t vocabulary_bytes(const Vocabulary *vocabulary, int32_t id, char *out, siz
     if (!vocabulary_has(vocabulary, id))
         return 0;
     VocabularyEntry entry = vocabulary->entries[id];
+    if (!vocabulary->byte_level && capacity > 0 && text_starts_with(entry.spelling, "<0x")) {
+        unsigned long byte = strtoul(entry.spelling + 1, NULL, 16);
+        if (byte < COUNT_OF(vocabulary->byte_ids) && vocabulary->byte_ids[byte] == id) {
+            out[0] = (char)byte;
+            return 1;
+        }
+    }
     size_t length = 0;
     for (const char *at = entry.spelling; *at && length < capacity; length++) {
-        if (entry.is_added) {
+        if (!vocabulary->byte_level && text_starts_with(at, SPACE_MARK)) {
+            out[length] = ' ';
+            at += strlen(SPACE_MARK);
+            continue;
+        }
+        if (entry.is_added || !vocabulary->byte_level) {
             out[length] = *at++;
             continue;
         }

@@ -1,9 +1,20 @@
-"""Writes tests/data/token: two small tokenizers, and the ids that the tokenizers library gives."""
+"""Writes tests/data/token: a small tokenizer of each form, and the ids that the tokenizers library gives."""
 
 import json
 from pathlib import Path
 
-from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
+from transformers import AutoTokenizer
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests/data/token"
@@ -18,7 +29,16 @@ TEXTS = [
     "a \u180eb  \u180e \u180e\u180e c  \u200b d  \ufeff e\u00ad\x7f",
     "<|endoftext|><s>go<s><s>>  <s>>> <|user|>hi<|use<|endoftext|> ab<s>cd the end<s>",
     "th\x04e nu\x00ll byte, quiz",
+    " <s> a  [L]  b  [R]  [L] [W] x[W] [W]é _[W] ([W]) [R]\n</s>1234567 ▁marked <0x41> [R]",
+    "<s>e\u0301 \u1112\u1161\u11ab \u212b q\u0323\u0307 I'M  \n \r\n quiz ǆǆ ǆ~ǆ ferry",
 ]
+
+QWEN2 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+LLAMA3 = QWEN2.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+BYTES = pre_tokenizers.ByteLevel.alphabet()
 
 
 def train(steps: list[pre_tokenizers.PreTokenizer], alphabet: list[str], texts: list[str]) -> Tokenizer:
@@ -30,6 +50,12 @@ def train(steps: list[pre_tokenizers.PreTokenizer], alphabet: list[str], texts: 
     )
     tokenizer.train_from_iterator(texts, trainer)
     return tokenizer
+
+
+def bos_template(tokenizer: Tokenizer) -> processors.TemplateProcessing:
+    return processors.TemplateProcessing(
+        single="<s> $A", special_tokens=[("<s>", tokenizer.token_to_id("<s>"))]
+    )
 
 
 def single_digits() -> dict:
@@ -48,11 +74,93 @@ def prefix_and_bos() -> dict:
     steps = [pre_tokenizers.Digits(), pre_tokenizers.ByteLevel(add_prefix_space=True, use_regex=False)]
     tokenizer = train(steps, pre_tokenizers.ByteLevel.alphabet(), TEXTS)
     tokenizer.add_special_tokens(["<s>"])
-    template = processors.TemplateProcessing(
-        single="<s> $A", special_tokens=[("<s>", tokenizer.token_to_id("<s>"))]
-    )
-    tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), template])
+    tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), bos_template(tokenizer)])
     return json.loads(tokenizer.to_str())
+
+
+def train_split(*splits: pre_tokenizers.PreTokenizer) -> Tokenizer:
+    return train([*splits, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)], BYTES, TEXTS)
+
+
+def add_flagged_tokens(tokenizer: Tokenizer, normalized: bool) -> None:
+    flags = {"[L]": "lstrip", "[R]": "rstrip", "[W]": "single_word"}
+    tokenizer.add_tokens(
+        [AddedToken(text, normalized=normalized, **{flag: True}) for text, flag in flags.items()]
+    )
+
+
+def qwen2() -> dict:
+    tokenizer = train_split(pre_tokenizers.Split(Regex(QWEN2), "isolated"))
+    tokenizer.normalizer = normalizers.NFC()
+    add_flagged_tokens(tokenizer, normalized=True)
+    return json.loads(tokenizer.to_str())
+
+
+def llama3() -> dict:
+    """With tokens that no merge leads to, which only ignore_merges finds."""
+    tokenizer = train_split(pre_tokenizers.Split(Regex(LLAMA3), "isolated"))
+    tokenizer.add_special_tokens(["<s>"])
+    tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), bos_template(tokenizer)])
+    spec = json.loads(tokenizer.to_str())
+    spec["model"].update(ignore_merges=True, merges=spec["model"]["merges"][:60])
+    return spec
+
+
+def split_behaviors() -> dict:
+    split = pre_tokenizers.Split
+    tokenizer = train_split(
+        split(Regex(r"[^\t]+"), "removed", invert=True),
+        split(".", "removed"),
+        split(" ", "merged_with_previous"),
+        split(Regex("[aeiou]"), "merged_with_next"),
+        split(Regex(r"\p{P}"), "contiguous"),
+    )
+    return json.loads(tokenizer.to_str())
+
+
+def sentencepiece(
+    step: pre_tokenizers.PreTokenizer | None, lone_bytes: range, fuse_unk: bool = True
+) -> Tokenizer:
+    """Trained on so little that most of the texts need lone bytes or the unknown token."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(split=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=160, special_tokens=["<unk>", "<s>", "</s>"], show_progress=False
+    )
+    tokenizer.train_from_iterator([*TEXTS[:3], "   two   three  渡船"], trainer)
+    tokenizer.pre_tokenizer = step
+    tokenizer.post_processor = bos_template(tokenizer)
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+    )
+    spec = json.loads(tokenizer.to_str())
+    vocab = spec["model"]["vocab"]
+    vocab.update({f"<0x{byte:02X}>": len(vocab) + i for i, byte in enumerate(lone_bytes)})
+    spec["model"].update(unk_token="<unk>", fuse_unk=fuse_unk, byte_fallback=bool(lone_bytes))
+    return Tokenizer.from_str(json.dumps(spec))
+
+
+def llama2() -> dict:
+    tokenizer = sentencepiece(None, range(256))
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    add_flagged_tokens(tokenizer, normalized=True)
+    return json.loads(tokenizer.to_str())
+
+
+def metaspace_first() -> dict:
+    tokenizer = sentencepiece(pre_tokenizers.Metaspace(prepend_scheme="first", split=False), range(256))
+    add_flagged_tokens(tokenizer, normalized=False)
+    return json.loads(tokenizer.to_str())
+
+
+def metaspace_always() -> dict:
+    """Only ASCII has lone bytes, and unknown characters fuse."""
+    return json.loads(sentencepiece(pre_tokenizers.Metaspace(prepend_scheme="always"), range(128)).to_str())
+
+
+def metaspace_never() -> dict:
+    step = pre_tokenizers.Metaspace(prepend_scheme="never")
+    return json.loads(sentencepiece(step, range(0), fuse_unk=False).to_str())
 
 
 def write(path: Path, value: dict) -> None:
@@ -60,18 +168,53 @@ def write(path: Path, value: dict) -> None:
     path.write_text(json.dumps(value, separators=(",", ":")) + "\n")
 
 
+def write_two_files() -> list[Path]:
+    """Folders with vocab.json and merges.txt, laid out as GPT-2's, OPT's and Qwen2's are."""
+    tokenizer = train_split(pre_tokenizers.Split(Regex(r" ?\S+"), "isolated"))
+    size = tokenizer.get_vocab_size()
+    layouts: dict[str, dict[str, dict]] = {
+        "gpt2": {},
+        "opt": {
+            "tokenizer_config.json": {"add_bos_token": True, "add_prefix_space": False},
+            "special_tokens_map.json": {
+                "bos_token": "</s>",
+                "eos_token": "</s>",
+                "unk_token": "<|endoftext|>",
+            },
+            "added_tokens.json": {"</s>": size, "[W]": size + 1},
+        },
+        "qwen2": {
+            "tokenizer_config.json": {
+                "tokenizer_class": "Qwen2Tokenizer",
+                "added_tokens_decoder": {str(size): {"content": "[R]", "rstrip": True, "special": True}},
+            }
+        },
+    }
+    folders = []
+    for family, files in layouts.items():
+        folders.append(DATA / f"{family}_two_files")
+        for name, content in {**files, "config.json": {"model_type": family}}.items():
+            write(folders[-1] / name, content)
+        tokenizer.model.save(str(folders[-1]))
+    return folders
+
+
 def main() -> None:
     folders = [ROOT / "data/demo/model"]
-    for make in (single_digits, prefix_and_bos):
+    byte_level = (single_digits, prefix_and_bos, qwen2, llama3, split_behaviors)
+    for make in (*byte_level, llama2, metaspace_first, metaspace_always, metaspace_never):
         folders.append(DATA / make.__name__)
         write(folders[-1] / "tokenizer.json", make())
-    cases = {}
-    for folder in folders:
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        cases[str(folder.relative_to(ROOT))] = {
+    tokenizers = {folder: Tokenizer.from_file(str(folder / "tokenizer.json")) for folder in folders}
+    for folder in write_two_files():
+        tokenizers[folder] = AutoTokenizer.from_pretrained(folder).backend_tokenizer
+    cases = {
+        str(folder.relative_to(ROOT)): {
             "bos": next(iter(tokenizer.encode("").ids), -1),
             "ids": [tokenizer.encode(text, add_special_tokens=False).ids for text in TEXTS],
         }
+        for folder, tokenizer in tokenizers.items()
+    }
     write(DATA / "expected.json", {"texts": TEXTS, "tokenizers": cases})
 
 

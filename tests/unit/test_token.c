@@ -37,9 +37,11 @@ static void ids_equal_the_tokenizers_library(void **state) {
             const json_t *text = json_array_get(texts, i);
             const json_t *ids = json_array_get(json_object_get(wanted, "ids"), i);
             TokenList list = encode(tokenizer, json_string_value(text), json_string_length(text));
-            assert_int_equal(list.count, json_array_size(ids));
-            for (size_t k = 0; k < list.count; k++)
-                assert_int_equal(list.ids[k], json_integer_value(json_array_get(ids, k)));
+            bool same = list.count == json_array_size(ids);
+            for (size_t k = 0; same && k < list.count; k++)
+                same = list.ids[k] == json_integer_value(json_array_get(ids, k));
+            if (!same)
+                fail_msg("%s differs on text %zu", folder, i);
             free(list.ids);
         }
         tokenizer_free(tokenizer);
@@ -82,15 +84,32 @@ static void decoding_cuts_to_fit_and_skips_unused_ids(void **state) {
 static void a_megabyte_in_one_word_is_encoded(void **state) {
     (void)state;
     enum { SIZE = 1000000 };
-    static char text[SIZE];
-    Tokenizer *tokenizer = open_source("data/demo/model");
+    static char text[1 + SIZE];
+    const char *const folders[] = {"data/demo/model", "tests/data/token/qwen2",
+                                   "tests/data/token/llama3", "tests/data/token/metaspace_first"};
     const char *const units[] = {"there", " ", "é", "7", "!"};
-    for (size_t u = 0; u < COUNT_OF(units); u++) {
-        size_t period = strlen(units[u]);
-        for (size_t i = 0; i < SIZE; i++)
-            text[i] = units[u][i % period];
-        assert_round_trip(tokenizer, text, SIZE);
+    for (size_t f = 0; f < COUNT_OF(folders); f++) {
+        Tokenizer *tokenizer = open_source(folders[f]);
+        for (size_t u = 0; u < COUNT_OF(units); u++) {
+            size_t period = strlen(units[u]);
+            text[0] = ' '; /* so that Metaspace adds none */
+            for (size_t i = 0; i < SIZE; i++)
+                text[1 + i] = units[u][i % period];
+            assert_round_trip(tokenizer, text, 1 + SIZE);
+        }
+        tokenizer_free(tokenizer);
     }
+}
+
+static void sentencepiece_tokens_decode_to_spaces_and_bytes(void **state) {
+    (void)state;
+    Tokenizer *tokenizer = open_source("tests/data/token/llama2");
+    const char *text = "the  ferry\n渡船 🌧 <0x41>";
+    TokenList list = encode(tokenizer, text, strlen(text));
+    char out[64];
+    assert_string_equal(tokenizer_decode(tokenizer, list.ids, list.count, out, sizeof out),
+                        " the  ferry\n渡船 🌧 <0x41>");
+    free(list.ids);
     tokenizer_free(tokenizer);
 }
 
@@ -135,9 +154,7 @@ static void bad_or_unsupported_files_are_refused_by_name(void **state) {
         {"{'model': {'type': 'Unigram'}}", "Unigram"},
         {"{'model': {'dropout': 0.1}}", "dropout"},
         {"{'model': {'byte_fallback': true}}", "byte_fallback"},
-        {"{'model': {'ignore_merges': true}}", "ignore_merges"},
         {"{'model': {'end_of_word_suffix': '</w>'}}", "end_of_word_suffix"},
-        {"{'model': {'unk_token': 'a'}}", "unk_token"},
         {"{'model': {'vocab': []}}", "model.vocab"},
         {"{'model': {'vocab': {'a': -1}}}", "id of token \"a\""},
         {"{'model': {'vocab': {'a': 4294967296}}}", "id of token \"a\""},
@@ -146,10 +163,16 @@ static void bad_or_unsupported_files_are_refused_by_name(void **state) {
         {"{'model': {'merges': ['a b', ['a', 1]]}}", "merge 2 is not a pair"},
         {"{'model': {'merges': ['b a']}}", "token that is missing"},
         {"{'added_tokens': [{'content': ''}]}", "added token 1"},
-        {"{'added_tokens': [{'content': 'x', 'lstrip': true}]}", "lstrip"},
+        {"{'normalizer': {'type': 'Replace', 'pattern': {'Regex': 'a'}}}", "Replace"},
         {"{'normalizer': {'type': 'Sequence', 'normalizers': [{'type': 'Nmt'}]}}", "Nmt"},
         {"{'pre_tokenizer': {'type': 'Whitespace'}}", "Whitespace"},
-        {"{'pre_tokenizer': null}", "without the pre-tokenizer ByteLevel"},
+        {"{'pre_tokenizer': {'type': 'Split', 'pattern': {'String': 'a'}, 'behavior': 'Odd'}}",
+         "Odd"},
+        {"{'pre_tokenizer': {'type': 'Split', 'pattern': {'Regex': '[a[b]]'}, 'behavior': "
+         "'Isolated'}}",
+         "class inside a class"},
+        {"{'pre_tokenizer': {'type': 'Metaspace', 'replacement': '_', 'prepend_scheme': 'last'}}",
+         "last"},
         {"{'pre_tokenizer': {'type': 'Sequence', 'pretokenizers':"
          "[{'type': 'ByteLevel'}, {'type': 'Digits'}]}}",
          "after ByteLevel"},
@@ -178,6 +201,7 @@ int main(void) {
         cmocka_unit_test(decoding_undoes_encoding),
         cmocka_unit_test(decoding_cuts_to_fit_and_skips_unused_ids),
         cmocka_unit_test(a_megabyte_in_one_word_is_encoded),
+        cmocka_unit_test(sentencepiece_tokens_decode_to_spaces_and_bytes),
         cmocka_unit_test(encoding_appends_and_refuses_other_encodings),
         cmocka_unit_test(bad_or_unsupported_files_are_refused_by_name),
     };
