@@ -40,10 +40,11 @@ required, and unknown keys are ignored.
 	The runtime that the plan is for. It stands in for *--target*.
 
 *calibration*
-	*files* (absolute paths; none for the bundled text), *tokens*, *seq_len*,
-	*bos*, *seed* and *sequential* stand in for the options of those names. An
-	option on the command line overrides them, with a warning. *hash* is that of
-	the tokens; a difference is warned of.
+	*files* (absolute paths; none for the bundled text), *field*, *tokens*,
+	*seq_len*, *bos*, *seed* and *sequential* stand in for the options of those
+	names. An option on the command line overrides them, with a warning. *hash*
+	is that of the tokens; a difference is warned of. A file *-* was standard
+	input, and must be given again with *--calib*.
 
 # KEYS THAT ONLY INFORM
 

@@ -97,9 +97,27 @@ dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 An option shown with "..." may be repeated, or followed by several values.
 
 *--calib* _FILE_..., *--text* _FILE_...
-	Calibration and held-out text, in UTF-8. A BOM is dropped, CRLF reads as LF,
-	and files are joined by a blank line. The defaults are two bundled texts;
-	text like that which the model will see gives better figures.
+	Calibration and held-out text, in UTF-8. A BOM is dropped and CRLF reads as
+	LF. The defaults are two bundled texts; text like that which the model will
+	see gives better figures. *-* is standard input, for one of the two texts,
+	and not in the TUI.
+
+	A file is plain text, or rows of JSON: one a line, or in an array. It is read
+	as rows when its name ends in .jsonl, .ndjson or .json, or when its content
+	is plainly that. A row is a string, or an object. Of an object, the first of
+	these that it has is read: *input_ids*; *text*; *messages*, *conversations*
+	or *conversation*; *instruction*, with *input*, *context*, *output* and
+	*response*. Blank lines join files, rows, messages and fields into one text.
+
+	Chat templates are not applied: messages give their words alone, and ptqlens
+	warns when a chat model's own tokens never occur in calibration. To calibrate
+	under a template, give rows of *input_ids*. They follow one another as they
+	are, without the padding that an *attention_mask* marks, and a BOS token that
+	is already in place is not added again.
+
+*--field* _NAME_
+	Read this field of each row, in both texts. It may hold text, messages or
+	token ids. A row without it is refused.
 
 *--tokens* _N_|*all*, *--eval-tokens* _N_|*all*
 	How much of each to use: 16384 and 8192, rounded down to whole windows.

@@ -39,6 +39,7 @@ python_tests = [
   'cli.test_review',
   'cli.test_sweep',
   'screen.test_history_view',
+  'cli.test_texts',
   'screen.test_layer_view',
   'screen.test_model_and_plan',
 ]

@@ -43,10 +43,11 @@ const Option option_table[] = {
     {"--limit", "N", TAKES_COUNT, FIELD(filter.limit), 1, UINT32_MAX, false, "at most N runs"},
     {"--ascii", "", TAKES_NOTHING, FIELD(ascii), 0, 0, false, "draw with ASCII only"},
 
-    {"--calib", "FILE", TAKES_WORDS, FIELD(study.calibration), 0, 0, true, "calibration text (default: the bundled text)"},
+    {"--calib", "FILE", TAKES_WORDS, FIELD(study.calibration), 0, 0, true, "calibration text, JSONL, or - (default: bundled)"},
     {"--tokens", "N", TAKES_TOKENS, FIELD(study.tokens), 2, TOKEN_LIMIT, true, "calibration tokens (16384)"},
     {"--text", "FILE", TAKES_WORDS, FIELD(study.held_out), 0, 0, true, "held-out text (default: the bundled text)"},
     {"--eval-tokens", "N|all", TAKES_TOKENS, FIELD(study.eval_tokens), 2, TOKEN_LIMIT, true, "held-out tokens (8192)"},
+    {"--field", "NAME", TAKES_WORD, FIELD(study.field), 0, 0, true, "the field to read in JSON rows (input_ids, text, messages...)"},
     {"--seq-len", "N", TAKES_COUNT, FIELD(study.seq_len), 2, SEQ_LEN_LIMIT, true, "tokens a window (512, or the model's context)"},
     {"--bos", "each|once|none", TAKES_BOS, FIELD(study.bos), 0, 0, true, "where the tokenizer's BOS token goes (each)"},
     {"--seed", "N", TAKES_COUNT, FIELD(study.seed), 0, UINT32_MAX, true, "seed of all sampling (0)"},

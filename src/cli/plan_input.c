@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "cli/options.h"
+#include "format/corpus.h"
 #include "plan/plan_file.h"
 #include "study/planning.h"
 
@@ -16,8 +17,9 @@ static bool same_files(const WordList *given, const WordList *stored) {
     bool same = given->count == stored->count;
     for (size_t i = 0; same && i < given->count; i++) {
         Path absolute;
-        same = realpath(given->words[i], absolute.text) &&
-               strcmp(absolute.text, stored->words[i]) == 0;
+        const char *path = given->words[i];
+        bool is_file = strcmp(path, CORPUS_STDIN) != 0 && realpath(path, absolute.text);
+        same = strcmp(is_file ? absolute.text : path, stored->words[i]) == 0;
     }
     return same;
 }
@@ -33,10 +35,14 @@ static bool overrides(const Arguments *arguments, const char *option, bool same,
 }
 
 static bool check_files(const WordList *files, Error *error) {
-    for (size_t i = 0; i < files->count; i++)
+    for (size_t i = 0; i < files->count; i++) {
+        if (strcmp(files->words[i], CORPUS_STDIN) == 0)
+            return error_set(
+                error, "it was calibrated on standard input; give that text again with --calib");
         if (!path_exists(files->words[i]))
             return error_set(error, "its calibration text %s is not here; name a copy with --calib",
                              files->words[i]);
+    }
     return true;
 }
 
@@ -57,6 +63,11 @@ json_t *plan_input_read(const Arguments *arguments, StudyOptions *options, const
     if (overrides(arguments, "--calib", same_files(&given->calibration, &options->calibration),
                   progress))
         options->calibration = given->calibration;
+    /* Where the plan has no field, this one may be meant for the held-out text alone. */
+    if (overrides(arguments, "--field",
+                  !given->field || !options->field || strcmp(given->field, options->field) == 0,
+                  progress))
+        options->field = given->field;
     if (overrides(arguments, "--tokens", given->tokens == options->tokens, progress))
         options->tokens = given->tokens;
     if (overrides(arguments, "--seq-len", given->seq_len == options->seq_len, progress))

@@ -17,8 +17,9 @@ bool bos_mode_parse(const char *text, BosMode *mode);
 typedef struct {
     const char *const *files;
     size_t file_count;
-    size_t tokens; /* wanted, or ALL_TOKENS */
-    size_t length; /* of a window */
+    const char *field; /* of rows of JSON; NULL for the usual ones */
+    size_t tokens;     /* wanted, or ALL_TOKENS */
+    size_t length;     /* of a window */
     BosMode bos;
 } WindowRequest;
 
@@ -28,8 +29,9 @@ typedef struct {
     Hash hash; /* of the ids and their shape */
 } Windows;
 
-/* Appends the ids of the files, which a blank line separates. */
-bool windows_tokenize(const Tokenizer *tokenizer, const char *const *files, size_t file_count,
+/* Appends the ids of the request's files. Blank lines join files, rows and messages into one text;
+ * rows of ids follow one another as they are. */
+bool windows_tokenize(const Tokenizer *tokenizer, size_t vocabulary, const WindowRequest *request,
                       TokenList *list, Error *error);
 
 /* Of n full windows, takes k evenly spread. Text shorter than a window gives one short window. */

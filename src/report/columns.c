@@ -121,6 +121,7 @@ const Column run_detail_columns[] = {
     {"note", "note", CELL_TEXT},
     {"model", "model", CELL_TEXT},
     {"model_hash", "model hash", CELL_TEXT},
+    {"field", "field", CELL_TEXT},
     {"calibration_hash", "calibration hash", CELL_TEXT},
     {"tokens", "calibration tokens", CELL_COUNT},
     {"seq_len", "window length", CELL_COUNT},

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/memory.h"
 
 #define PLAN_FILE "plan.json"
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,./:@"
@@ -45,8 +46,9 @@ static void add_settings(FILE *out, const json_t *entry) {
         fprintf(out, " --seed %lld", integer_at(entry, "seed"));
     if (json_is_true(json_object_get(entry, "sequential")))
         fputs(" --sequential", out);
-    static const char *const words[][3] = {{"bos", "--bos", "each"}, {"target", "--target", "any"}};
-    for (size_t i = 0; i < 2; i++) {
+    static const char *const words[][3] = {
+        {"bos", "--bos", "each"}, {"target", "--target", "any"}, {"field", "--field", ""}};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
         const char *value = json_text_or(entry, words[i][0], words[i][2]);
         if (strcmp(value, words[i][2]) != 0) {
             add_word(out, words[i][1]);

@@ -27,6 +27,7 @@ static const char *const migrations[] = {
     "  model TEXT NOT NULL,"
     "  model_hash TEXT NOT NULL,"
     "  calibration_files JSON TEXT,"
+    "  field TEXT,"
     "  calibration_hash TEXT,"
     "  tokens INTEGER,"
     "  seq_len INTEGER,"

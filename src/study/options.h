@@ -13,6 +13,7 @@ enum { DEFAULT_TOKENS = 16384, DEFAULT_EVAL_TOKENS = 8192, DEFAULT_SEQ_LEN = 512
 typedef struct {
     const char *model;
     WordList calibration, held_out; /* files; none for the bundled text */
+    const char *field;              /* to read in rows of JSON; NULL for the usual ones */
     size_t tokens, eval_tokens;     /* or ALL_TOKENS */
     size_t seq_len; /* 0 for the default, or the model's context if that is shorter */
     BosMode bos;

@@ -101,14 +101,14 @@ static json_t *describe_origin(const Study *study) {
     const Text *text = &study->calibration_text;
     const StudyOptions *options = &study->options;
     bool has_text = model_can_run(study->model);
-    return json_pack("{si so ss s{so ss? so so ss sI sb}}", "version", PLAN_VERSION, "model",
+    return json_pack("{si so ss s{so ss? so so ss sI sb ss*}}", "version", PLAN_VERSION, "model",
                      study_model_source(study), "model_hash", study->model_hash.text, "calibration",
                      "files", has_text ? json_incref(text->files) : json_array(), "hash",
                      has_text ? text->windows.hash.text : NULL, "tokens",
                      has_text ? json_integer((json_int_t)text->summary.tokens) : json_null(),
                      "seq_len", has_text ? json_integer((json_int_t)text->seq_len) : json_null(),
                      "bos", bos_mode_names[options->bos], "seed", (json_int_t)options->seed,
-                     "sequential", options->sequential);
+                     "sequential", options->sequential, "field", options->field);
 }
 
 json_t *study_plan_object(const Study *study, const Plan *plan, Error *error) {
@@ -176,6 +176,7 @@ bool study_options_inherit(StudyOptions *options, const json_t *calibration, Err
         options->tokens = config_size(config, "tokens", CONFIG_REQUIRED);
     if (config_has(config, "seq_len"))
         options->seq_len = config_size(config, "seq_len", CONFIG_REQUIRED);
+    options->field = config_text(config, "field", NULL);
     options->sequential = config_flag(config, "sequential", options->sequential);
     const json_t *seed = json_object_get(calibration, "seed");
     if (json_is_integer(seed) && (uint64_t)json_integer_value(seed) <= UINT32_MAX)

@@ -26,7 +26,8 @@ Study *study_open(const StudyOptions *options, const Progress *progress, Error *
         return NULL;
     study->options = *options;
     ptq_set_threads((int)options->threads);
-    if (study_cache_folder(options, &study->cache_folder, error) &&
+    if (study_check_texts(options, error) &&
+        study_cache_folder(options, &study->cache_folder, error) &&
         (study->model = model_open(options->model, progress, error)) && check_seq_len(study, error))
         return study;
     study_close(study);
@@ -77,6 +78,7 @@ static bool describe_calibration(const Study *study, json_t *row, Error *error) 
            json_put(row, "calibration_hash", json_string(text->windows.hash.text), error) &&
            json_put(row, "tokens", json_integer((json_int_t)text->summary.tokens), error) &&
            json_put(row, "seq_len", json_integer((json_int_t)text->seq_len), error) &&
+           json_put(row, "field", json_text(study->options.field), error) &&
            json_put(row, "bos", json_string(bos_mode_names[study->options.bos]), error);
 }
 

@@ -31,7 +31,8 @@ typedef struct {
     char name[256]; /* "bundled text", or the files' names */
 } TextSummary;
 
-/* Tokenizes the calibration text on first use. Needs model_can_run. */
+/* Tokenizes the calibration text on first use. Needs model_can_run. Gives a notice where a chat
+ * model's own tokens never occur in it. */
 bool study_calibration_text(Study *study, TextSummary *summary, const Progress *progress,
                             Error *error);
 

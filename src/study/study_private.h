@@ -47,6 +47,9 @@ struct Study {
     Run run, sweep_run, plan_run;
 };
 
+/* Refuses standard input where it would be read twice, or is the keyboard. */
+bool study_check_texts(const StudyOptions *options, Error *error);
+
 bool study_need_calibration(Study *study, const Progress *progress, Error *error);
 bool study_need_held_out(Study *study, const Progress *progress, Error *error);
 

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "format/corpus.h"
 #include "model/identity.h"
 
 /* Raise it when a cache entry's layout or meaning changes. */
@@ -24,8 +25,26 @@ static bool need_tokenizer(Study *study, Error *error) {
 }
 
 bool study_tokenize(Study *study, const WordList *files, TokenList *list, Error *error) {
+    WindowRequest request = {
+        .files = files->words, .file_count = files->count, .field = study->options.field};
     return need_tokenizer(study, error) &&
-           windows_tokenize(study->tokenizer, files->words, files->count, list, error);
+           windows_tokenize(study->tokenizer, study->model->architecture.vocabulary, &request, list,
+                            error);
+}
+
+static size_t count_stdin(const WordList *files) {
+    size_t count = 0;
+    for (size_t i = 0; i < files->count; i++)
+        count += strcmp(files->words[i], CORPUS_STDIN) == 0;
+    return count;
+}
+
+bool study_check_texts(const StudyOptions *options, Error *error) {
+    size_t count = count_stdin(&options->calibration) + count_stdin(&options->held_out);
+    if (count > 0 && options->kind && strcmp(options->kind, "tui") == 0)
+        return error_usage(error, "the TUI cannot take text from standard input; name a file");
+    return count <= 1 ||
+           error_usage(error, "standard input can be read only once; give - for one text alone");
 }
 
 static bool name_files(Text *text, const WordList *files, Error *error) {
@@ -33,14 +52,16 @@ static bool name_files(Text *text, const WordList *files, Error *error) {
     summary->bundled = files->count == 0;
     if (files->count <= 1)
         text_format(summary->name, sizeof summary->name, "%s",
-                    summary->bundled ? "bundled text" : path_name(files->words[0]));
+                    summary->bundled ? "bundled text" : path_name(corpus_name(files->words[0])));
     else
         text_format(summary->name, sizeof summary->name, "%s and %zu more",
-                    path_name(files->words[0]), files->count - 1);
+                    path_name(corpus_name(files->words[0])), files->count - 1);
     json_decref(text->files);
     text->files = json_array();
     for (size_t i = 0; i < files->count; i++) {
-        if (!json_push(text->files, json_path(files->words[i]), error))
+        const char *path = files->words[i];
+        if (!json_push(text->files,
+                       strcmp(path, CORPUS_STDIN) == 0 ? json_text(path) : json_path(path), error))
             return false;
     }
     return true;
@@ -60,6 +81,7 @@ static bool read_text(Study *study, Text *text, const WordList *files, const cha
     WindowRequest request = {
         .files = files->count ? files->words : &fallback,
         .file_count = size_max(files->count, 1),
+        .field = options->field,
         .tokens = tokens,
         .length =
             options->seq_len ? options->seq_len : size_min(DEFAULT_SEQ_LEN, architecture->context),
@@ -95,12 +117,24 @@ static bool open_stream(Study *study, Stream *stream, const Text *text, const ch
     return true;
 }
 
+static bool read_calibration(Study *study, const Progress *progress, Error *error) {
+    return progress_poll(progress, error) &&
+           read_text(study, &study->calibration_text, &study->options.calibration,
+                     "text/calibration.txt", study->options.tokens, error);
+}
+
 bool study_calibration_text(Study *study, TextSummary *summary, const Progress *progress,
                             Error *error) {
-    if (!progress_poll(progress, error) ||
-        !read_text(study, &study->calibration_text, &study->options.calibration,
-                   "text/calibration.txt", study->options.tokens, error))
+    if (!read_calibration(study, progress, error))
         return false;
+    const Windows *windows = &study->calibration_text.windows;
+    const char *missed =
+        tokenizer_missed_chat_token(study->tokenizer, windows->ids, windows_tokens(windows));
+    if (missed)
+        progress_notice(progress,
+                        "no chat token such as %s occurs in calibration; rows of input_ids in "
+                        "--calib bring text under your own chat template",
+                        missed);
     *summary = study->calibration_text.summary;
     return true;
 }
@@ -115,10 +149,8 @@ bool study_held_out_text(Study *study, TextSummary *summary, Error *error) {
 
 bool study_need_calibration(Study *study, const Progress *progress, Error *error) {
     Stream *stream = &study->calibration.stream;
-    TextSummary summary;
     return stream->model ||
-           ((!model_can_run(study->model) ||
-             study_calibration_text(study, &summary, progress, error)) &&
+           ((!model_can_run(study->model) || read_calibration(study, progress, error)) &&
             open_stream(study, stream, &study->calibration_text, "calibrating", progress, error));
 }
 
