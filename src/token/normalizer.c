@@ -61,20 +61,67 @@ char *normalizer_rewrite(const char *text, size_t *length, const char *prefix, c
     return out;
 }
 
+static int compare_keys(const void *left, const void *right) {
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static uint64_t combining_class(int32_t character) {
+    return (uint64_t)utf8proc_get_property(character)->combining_class;
+}
+
+/* Sorts a run of marks by class, stably. A key holds the class, the place and the character. */
+static bool order_marks(int32_t *marks, size_t count, Error *error) {
+    enum { CHARACTER_BITS = 21, CLASS_SHIFT = 56 };
+    uint64_t *keys = memory_new(count, sizeof *keys, error);
+    if (!keys)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        keys[i] = combining_class(marks[i]) << CLASS_SHIFT | (uint64_t)i << CHARACTER_BITS |
+                  (uint64_t)marks[i];
+    qsort(keys, count, sizeof *keys, compare_keys);
+    for (size_t i = 0; i < count; i++)
+        marks[i] = (int32_t)(keys[i] & ((1u << CHARACTER_BITS) - 1));
+    free(keys);
+    return true;
+}
+
+/* NFC from utf8proc's parts, since utf8proc_map takes quadratic time to order a run of marks. */
+static char *compose(const char *text, size_t *length, Error *error) {
+    enum { MOST_PARTS = 4 }; /* of one character */
+    int32_t *characters = NULL;
+    size_t count = 0, capacity = 0;
+    bool ok = memory_reserve(&characters, &capacity, *length + 1, sizeof *characters, error);
+    for (size_t at = 0; ok && at < *length;) {
+        int32_t character;
+        at += utf8proc_iterate((const utf8proc_uint8_t *)text + at,
+                               (utf8proc_ssize_t)(*length - at), &character);
+        ok = memory_reserve(&characters, &capacity, count + MOST_PARTS + 1, sizeof *characters,
+                            error);
+        if (ok)
+            count += utf8proc_decompose_char(character, characters + count, MOST_PARTS,
+                                             UTF8PROC_DECOMPOSE, NULL);
+    }
+    for (size_t start = 0, end = 0; ok && start < count; start = ++end) {
+        while (end < count && combining_class(characters[end]) != 0)
+            end++;
+        ok = end - start < 2 || order_marks(characters + start, end - start, error);
+    }
+    if (!ok) {
+        free(characters);
+        return NULL;
+    }
+    *length = (size_t)utf8proc_reencode(characters, (utf8proc_ssize_t)count,
+                                        UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+    return (char *)characters;
+}
+
 static char *apply_step(const NormalizerStep *step, const char *text, size_t *length,
                         Error *error) {
-    if (step->kind != NORMALIZE_NFC) {
-        bool prepends = step->kind == NORMALIZE_PREPEND && *length > 0;
-        return normalizer_rewrite(text, length, prepends ? step->to : "", step->from, step->to,
-                                  error);
-    }
-    utf8proc_uint8_t *composed = NULL;
-    utf8proc_ssize_t size = utf8proc_map((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)*length,
-                                         &composed, UTF8PROC_STABLE | UTF8PROC_COMPOSE);
-    if (size < 0)
-        error_format(error, ERROR_FAILED, "NFC failed: %s", utf8proc_errmsg(size));
-    *length = (size_t)size;
-    return (char *)composed;
+    if (step->kind == NORMALIZE_NFC)
+        return compose(text, length, error);
+    bool prepends = step->kind == NORMALIZE_PREPEND && *length > 0;
+    return normalizer_rewrite(text, length, prepends ? step->to : "", step->from, step->to, error);
 }
 
 char *normalizer_apply(const Normalizer *normalizer, const char *text, size_t *length,

@@ -101,6 +101,22 @@ static void a_megabyte_in_one_word_is_encoded(void **state) {
     }
 }
 
+static void a_megabyte_of_marks_is_put_in_order(void **state) {
+    (void)state;
+    enum { PAIRS = 250000, MARK = 2 };
+    static const char ABOVE[] = "\u0301", BELOW[] = "\u0323";
+    static char text[2 * PAIRS * MARK], decoded[sizeof text + 1];
+    for (size_t i = 0; i < sizeof text; i += MARK)
+        memcpy(text + i, i / MARK % 2 ? BELOW : ABOVE, MARK);
+    Tokenizer *tokenizer = open_source("tests/data/token/qwen2");
+    TokenList list = encode(tokenizer, text, sizeof text);
+    tokenizer_decode(tokenizer, list.ids, list.count, decoded, sizeof decoded);
+    for (size_t i = 0; i < sizeof text; i += MARK)
+        assert_memory_equal(decoded + i, i < sizeof text / 2 ? BELOW : ABOVE, MARK);
+    free(list.ids);
+    tokenizer_free(tokenizer);
+}
+
 static void sentencepiece_tokens_decode_to_spaces_and_bytes(void **state) {
     (void)state;
     Tokenizer *tokenizer = open_source("tests/data/token/llama2");
@@ -201,6 +217,7 @@ int main(void) {
         cmocka_unit_test(decoding_undoes_encoding),
         cmocka_unit_test(decoding_cuts_to_fit_and_skips_unused_ids),
         cmocka_unit_test(a_megabyte_in_one_word_is_encoded),
+        cmocka_unit_test(a_megabyte_of_marks_is_put_in_order),
         cmocka_unit_test(sentencepiece_tokens_decode_to_spaces_and_bytes),
         cmocka_unit_test(encoding_appends_and_refuses_other_encodings),
         cmocka_unit_test(bad_or_unsupported_files_are_refused_by_name),
