@@ -19,8 +19,10 @@ finished result is recorded in an SQLite database.
 _MODEL_ is one of:
 
 - *demo*
-- a folder with _config.json_, _tokenizer.json_ and safetensors weights in F32,
-  F16 or BF16, single or sharded. The families are llama and gpt2.
+- a folder with _config.json_, a tokenizer and safetensors weights in F32, F16 or
+  BF16, single or sharded. The families are llama, mistral, qwen2, qwen3, gpt2,
+  opt and gpt_neox. Any other opens as a layer file without inputs; the bundled
+  _capture.py_ writes one with them.
 - a Hub id, _ORG_/_NAME_[@_REV_]. A complete copy in the Hugging Face cache is
   used with no request. Otherwise it is downloaded there; a broken download
   resumes on the next run.

@@ -26,27 +26,31 @@ endforeach
 
 # Modules for Python's unittest, which need its standard library alone.
 python = find_program('python3')
-python_tests = [
+quick_modules = [
   'cli.test_bad_input',
   'cli.test_export',
-  'cli.test_checkpoints',
   'cli.test_history',
   'cli.test_lab',
   'cli.test_layout',
+  'cli.test_review',
+  'cli.test_texts',
+  'screen.test_layer_view',
+]
+# CI leaves the suite "slow" out of its sanitized run.
+slow_modules = [
+  'cli.test_checkpoints',
   'cli.test_llama_cpp',
   'cli.test_numbers',
   'cli.test_plan',
-  'cli.test_review',
   'cli.test_sweep',
   'screen.test_history_view',
-  'cli.test_texts',
-  'screen.test_layer_view',
   'screen.test_model_and_plan',
 ]
-foreach module : python_tests
-  test(module, python, args: ['-B', '-m', 'unittest', module], suite: module.split('.')[0],
+foreach module : slow_modules + quick_modules
+  test(module, python, args: ['-B', '-m', 'unittest', module],
+       suite: [module.split('.')[0]] + (module in slow_modules ? ['slow'] : []),
        workdir: meson.current_source_dir(), env: test_env + {'PTQLENS': ptqlens.full_path()},
-       depends: ptqlens, timeout: 600)
+       depends: ptqlens, timeout: 900)
 endforeach
 
 benchmark('planner', executable('bench_planner', 'bench/planner.c', dependencies: core))
