@@ -58,7 +58,9 @@ static bool run_tui(Arguments *arguments, Error *error) {
         return error_usage(error, "--json and --csv need a command");
     if (arguments->schemes.count > 1 || arguments->layers.count > 1)
         return error_usage(error, "the TUI takes one --layer and one --scheme");
-    TuiOptions options = {.layer = arguments->layers.words[0], .ascii = arguments->ascii};
+    TuiOptions options = {.layer = arguments->layers.words[0],
+                          .scheme_is_given = arguments->schemes.count > 0,
+                          .ascii = arguments->ascii};
     arguments->study.kind = "tui";
     const char *scheme =
         arguments->schemes.count ? arguments->schemes.words[0] : "gptq,w4,g64,asym";

@@ -60,7 +60,7 @@ const Column plan_columns[] = {
     {"bytes_by_part.tables", "  tables and head", CELL_BYTES},
     {"bytes_by_part.other", "  norms and biases", CELL_BYTES},
     {"predicted_kl", "predicted KL", CELL_KL},
-    {"gap", "  at most above the least", CELL_FIGURE},
+    {"gap", "  gap to the optimum", CELL_FIGURE},
     {"measured_kl", "measured KL", CELL_KL},
     {0},
 };

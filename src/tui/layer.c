@@ -189,12 +189,17 @@ static bool start(App *app, Error *error) {
     (void)error;
     size_t first = first_layer(app);
     PtqScheme scheme = app->options->scheme;
-    if (!scheme_problem(app->model, first, &scheme) && fitting_problem(app, first, &scheme))
+    const char *refusal =
+        scheme_problem(app->model, first, &scheme) ? NULL : fitting_problem(app, first, &scheme);
+    if (refusal)
         scheme = fitting_scheme(app, first, &scheme);
     app->layer.scheme = app->layer.trail[0] = scheme;
     app->layer.trail_count = 1;
     app->layer.threshold = DEFAULT_OUTLIER_THRESHOLD;
     layer_go_to(app, first);
+    if (refusal && app->options->scheme_is_given)
+        app_say(app, TONE_WARNING, "%s cannot load that --scheme: %s", app_target(app)->name,
+                refusal);
     return true;
 }
 

@@ -24,7 +24,9 @@ static bool is_open(const App *app, const StudyOptions *wanted) {
     if (!same || !model_can_run(app->model))
         return same;
     same = wanted->tokens == app->text.tokens && wanted->seq_len == app->text.seq_len &&
-           wanted->bos == open->bos && wanted->calibration.count == open->calibration.count;
+           wanted->bos == open->bos &&
+           strcmp(wanted->field ? wanted->field : "", open->field ? open->field : "") == 0 &&
+           wanted->calibration.count == open->calibration.count;
     for (size_t i = 0; same && i < wanted->calibration.count; i++)
         same = same_source(wanted->calibration.words[i], open->calibration.words[i]);
     return same;
@@ -35,7 +37,9 @@ static bool check_on_disk(const StudyOptions *options, Error *error) {
     if (strcmp(model, "demo") != 0 && !hub_is_id(model) && !path_exists(model))
         return error_set(error, "%s: the model is no longer on disk", model);
     for (size_t i = 0; i < options->calibration.count; i++)
-        if (!path_exists(options->calibration.words[i]))
+        if (strcmp(options->calibration.words[i], "-") == 0)
+            return error_set(error, "this run was calibrated on standard input, which is gone");
+        else if (!path_exists(options->calibration.words[i]))
             return error_set(error, "%s: the calibration text is no longer on disk",
                              options->calibration.words[i]);
     return true;

@@ -8,7 +8,8 @@
 typedef struct {
     const char *layer; /* to start on; NULL for the first block's first linear layer */
     PtqScheme scheme;
-    bool ascii; /* draw with ASCII even in a UTF-8 locale */
+    bool scheme_is_given; /* by the user */
+    bool ascii;           /* draw with ASCII even in a UTF-8 locale */
 } TuiOptions;
 
 /* Returns when the user quits, with the terminal restored. Fails if there is no terminal or the

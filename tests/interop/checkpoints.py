@@ -45,8 +45,12 @@ def check(subject, name, layers, kinds):
 
 def main(subject):
     weight_only = subject.mix(*WEIGHT_ONLY) | {subject.layers[1]: "w2,g32"}
+    # With rounded activations in one block only, a flipped rounding cannot set off many others.
+    middle = subject.layers[len(subject.layers) // 2].split(".")[2]
+    one_block = {name: STATIC for name in subject.layers if f".{middle}." in name}
     results = [
         *check(subject, "weight-only", weight_only, ("compressed-tensors", "dequantized")),
+        *check(subject, "w8a8-one-block", one_block, ("compressed-tensors",)),
         *check(subject, "w8a8-static", subject.mix(STATIC), ("compressed-tensors",)),
         *check(subject, "w8a8-token", subject.mix(BY_TOKEN), ("compressed-tensors",)),
     ]
