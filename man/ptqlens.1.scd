@@ -86,7 +86,7 @@ dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 
 *history report* _ID_... [*-o* _FILE_]
 	Markdown for a colleague. For each layer, the first trial is "before", and the
-	last one starred, or else the last, is "after".
+	last one starred is "after". Without a star, the last of a *try* is.
 
 *history note* _ID_ _TEXT_, *history star* _ID_, *history unstar* _ID_, *history delete* _ID_
 	An empty note removes the note. Deleting a run deletes its results.
@@ -280,8 +280,8 @@ The choices are the default ladder (with *keep*, under *--max-kl*) or one of:
 
 A plan that the format cannot express is refused before any work, with the layers
 named and the *--target* to plan for. An export appears whole or not at all.
-*--force* replaces an earlier one, but never the model or a folder with folders in
-it. Checkpoints are split at *--shard-size*, 2GB.
+*--force* replaces the file or the whole folder at _OUT_, but never the model, the
+plan or a folder with folders in it. Checkpoints are split at *--shard-size*, 2GB.
 
 # KEYS
 

@@ -29,6 +29,7 @@ python = find_program('python3')
 quick_modules = [
   'cli.test_bad_input',
   'cli.test_export',
+  'cli.test_formats_v1',
   'cli.test_history',
   'cli.test_lab',
   'cli.test_layout',

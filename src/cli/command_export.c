@@ -1,3 +1,6 @@
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/plan_input.h"
@@ -29,5 +32,13 @@ bool command_export(const Arguments *arguments, Console *console, Error *error) 
     if (!arguments->plan || !arguments->format || !arguments->output)
         return error_usage(error, "export needs --plan FILE, --format F and -o OUT");
     const ExportFormat *format = export_format_find(arguments->format, error);
-    return format && job_run(arguments, console, export_plan, error);
+    if (!format)
+        return false;
+    if (arguments->old_packing && format != &format_compressed_tensors)
+        return error_usage(error, "--old-packing goes with --format compressed-tensors");
+    Path plan, output;
+    if (realpath(arguments->plan, plan.text) && realpath(arguments->output, output.text) &&
+        strcmp(plan.text, output.text) == 0)
+        return error_set(error, "%s is the plan itself; choose another -o", arguments->output);
+    return job_run(arguments, console, export_plan, error);
 }

@@ -183,6 +183,8 @@ bool command_plan(const Arguments *arguments, Console *console, Error *error) {
     if (!has_budget(arguments) && !arguments->base && !arguments->from &&
         arguments->schemes.count != 1)
         return error_usage(error, "plan needs a budget: --bpw, --size or --max-kl");
+    if (arguments->from && has_budget(arguments))
+        return error_usage(error, "--from keeps every layer's scheme, so it takes no budget");
     if (!arguments->output)
         return error_usage(error, "plan needs -o FILE");
     return path_check_parent(arguments->output, error) &&

@@ -118,6 +118,9 @@ Menu *job_menu(const Job *job, const Ladder *ladder, bool embeddings, Error *err
         bool stays_out = !job->arguments->layers.count &&
                          !layer_in_usual_scope(&job->model->layers[i], false) &&
                          menu->target->ladder(job->model, i).count == 0;
+        if (selected[i] && stays_out && job->arguments->study.embeddings)
+            progress_notice(job->progress, "%s cannot load a quantized %s, so it stays as it is",
+                            menu->target->name, job->model->layers[i].name);
         if (selected[i] && !stays_out)
             menu_offer(menu, i, ladder->count ? ladder : NULL);
     }

@@ -29,7 +29,7 @@ const Option option_table[] = {
     {"--pin", "GLOB=S", TAKES_WORDS, FIELD(pins), 0, 0, false, "fix the scheme of these layers"},
     {"--plan", "FILE", TAKES_WORD, FIELD(plan), 0, 0, false, "a plan, with its calibration"},
     {"--format", "F", TAKES_WORD, FIELD(format), 0, 0, false, "compressed-tensors, dequantized, llm-compressor, gptqmodel, llama.cpp, csv or markdown"},
-    {"--force", "", TAKES_NOTHING, FIELD(force), 0, 0, false, "replace an earlier export"},
+    {"--force", "", TAKES_NOTHING, FIELD(force), 0, 0, false, "replace the file, or the whole folder, at OUT"},
     {"--old-packing", "", TAKES_NOTHING, FIELD(old_packing), 0, 0, false, "pack odd widths for compressed-tensors before 0.18"},
     {"--shard-size", "2GB", TAKES_BYTES, FIELD(shard_size), 0, 0, false, "the largest file of an exported checkpoint"},
     {"--output", "FILE", TAKES_WORD, FIELD(output), 0, 0, false, "or -o: where to write"},

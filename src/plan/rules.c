@@ -11,8 +11,11 @@ PtqScheme scheme_keep(void) {
 }
 
 bool scheme_parse(PtqScheme *scheme, const char *text, Error *error) {
-    char reason[256];
-    return ptq_scheme_parse(scheme, text, reason, sizeof reason) ||
+    char reason[256], canonical[PTQ_SCHEME_TEXT];
+    /* Twice, so that words without effect are gone, as they will be from its record. */
+    return (ptq_scheme_parse(scheme, text, reason, sizeof reason) &&
+            ptq_scheme_parse(scheme, ptq_scheme_format(scheme, canonical), reason,
+                             sizeof reason)) ||
            error_set(error, "scheme \"%s\": %s", text, reason);
 }
 

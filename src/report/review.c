@@ -75,8 +75,10 @@ static bool write_plan(FILE *out, const json_t *entry, Error *error) {
     return true;
 }
 
-/* The layer's first trial is "before" and its chosen one "after"; the rest are alternatives. */
-static bool write_layer(FILE *out, const json_t *results, const json_t *group, Error *error) {
+/* The layer's first trial is "before" and its chosen one "after"; the rest are alternatives. In a
+ * sitting only a star chooses, as the last trial may be one that the screen added to compare. */
+static bool write_layer(FILE *out, const json_t *results, const json_t *group, bool is_sitting,
+                        Error *error) {
     const char *layer = json_text_or(group, "layer", "");
     json_t *rows = json_array();
     bool ok = true;
@@ -84,7 +86,8 @@ static bool write_layer(FILE *out, const json_t *results, const json_t *group, E
         json_t *result = json_array_get(results, i);
         if (strcmp(json_text_or(result, "layer", ""), layer) != 0)
             continue;
-        bool is_chosen = json_equal(json_object_get(result, "id"), json_object_get(group, "id"));
+        bool is_chosen = (!is_sitting || json_integer_value(json_object_get(group, "stars")) > 0) &&
+                         json_equal(json_object_get(result, "id"), json_object_get(group, "id"));
         const char *role = is_chosen                    ? "after"
                            : json_array_size(rows) == 0 ? "before"
                                                         : "also tried";
@@ -117,7 +120,8 @@ bool review_write(FILE *out, const json_t *entry, Error *error) {
         markdown_write_table(out, result_columns, results);
     else
         for (size_t i = 0; ok && i < json_array_size(groups); i++)
-            ok = write_layer(out, results, json_array_get(groups, i), error);
+            ok = write_layer(out, results, json_array_get(groups, i), strcmp(kind, "tui") == 0,
+                             error);
     fputs("### To reproduce\n\n", out);
     markdown_write_commands(out, commands);
     return ok;

@@ -108,6 +108,11 @@ class BadCommands(Workspace):
             (["eval", "demo", "--tokens", "-5"], "--tokens"),
             (["eval", "demo", "--text"], "--text"),
             (["history", "forget"], "forget"),
+            (["plan", "demo", "--from", "a.json", "--bpw", "3", "-o", "b.json"], "--from"),
+            (
+                ["export", "demo", "--plan", "a.json", "--format", "csv", "-o", "b", "--old-packing"],
+                "--old-packing",
+            ),
         ):
             self.refused(arguments, word, status=2)
 

@@ -83,6 +83,9 @@ class Review(Workspace):
             self.assertIn(f"| {role} | {result['id']} | {result['scheme']} |", report)
         self.assertIn(results[0]["diagnosis"], report)
         self.assertIn("ptqlens try", report)
+        self.ok("history", "unstar", results[1]["id"])
+        self.sql("UPDATE runs SET kind = 'tui'")
+        self.assertNotIn("| after |", self.ok("history", "report", results[0]["run"]).stdout)
 
     def test_runs_compare_by_scheme_with_a_warning_for_another_checkpoint(self):
         a, b = self.trial("alpha", "fc_1", "w3", "w4"), self.trial("beta", "fc_1", "w4", "w5")

@@ -1,0 +1,34 @@
+"""A history and a plan of format 1, which every later release must open whole. Never remake them."""
+
+import shutil
+
+from harness import SOURCE, Workspace
+
+FIXTURES = SOURCE / "tests" / "data" / "format-1"
+
+
+class FormatOne(Workspace):
+    def setUp(self):
+        super().setUp()
+        self.database.parent.mkdir(parents=True)
+        shutil.copy(FIXTURES / "history.db", self.database)
+
+    def test_the_history_opens_and_takes_more(self):
+        runs = self.json("history", "list")["runs"]
+        self.assertEqual([run["kind"] for run in runs], ["export", "eval", "plan", "sweep", "try"])
+        self.assertEqual([run["result_count"] for run in runs], [0, 0, 0, 84, 1])
+        (trial,) = self.json("history", "show", runs[-1]["id"])["results"]
+        self.assertEqual(
+            (trial["scheme"], trial["note"], trial["starred"]), ("gptq,w4,row,asym,a8", "kept", True)
+        )
+        self.assertEqual(trial["measured_kl"], trial["measurement"]["kl"])
+        self.assertEqual(self.ok("history", "report", *(run["id"] for run in runs)).stdout.count("## Run"), 5)
+        added = self.json("eval", "demo", "--eval-tokens", 64)
+        self.assertGreater(added["run"], runs[0]["id"])
+
+    def test_the_plan_gives_what_it_gave(self):
+        (run,) = self.json("history", "list", "--kind", "eval")["runs"]
+        then = self.json("history", "show", run["id"])["evaluation"]
+        now = self.json("eval", "demo", "--plan", FIXTURES / "plan.json", "--eval-tokens", 256)
+        self.assertEqual((now["layers"], now["bits_per_weight"]), (then["layers"], then["bits_per_weight"]))
+        self.assert_close(now["kl"], then["kl"], 1e-3)
