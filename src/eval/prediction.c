@@ -37,6 +37,16 @@ static bool add_sampled_tokens(Sensitivity *s, const Subject *subject, const Sub
     return ok;
 }
 
+/* GPTQ fits n numbers a row to T tokens, so on other tokens its error is larger by about
+ * (T + n) / (T − n), as for any least-squares fit. The activations' part is not fitted. */
+static double optimism(const Subject *subject, const Measurement *m) {
+    if (m->quantized->scheme.method != PTQ_GPTQ || !(m->output_error > 0))
+        return 1;
+    double n = (double)subject->layer->columns;
+    double tokens = fmax((double)calibration_tokens(subject->calibration, subject->index), 2 * n);
+    return 1 + 2 * n / (tokens - n) * fmin(m->from_weights / m->output_error, 1);
+}
+
 bool predict_kl(Sensitivity *s, const Subject *subject, const Measurement *m, double *kl,
                 const Progress *progress, Error *error) {
     *kl = s->blob.data ? 0 : NAN;
@@ -44,6 +54,10 @@ bool predict_kl(Sensitivity *s, const Subject *subject, const Measurement *m, do
         *kl += 0.5 * s->outputs[r] * m->output_errors[r];
     for (size_t c = 0; s->look_ups && c < subject->layer->columns; c++)
         *kl += 0.5 * s->look_ups[c] * m->channel_errors[c];
-    return !s->sampled_inputs ||
-           add_sampled_tokens(s, subject, &m->quantized->substitute, kl, progress, error);
+    if (!s->sampled_inputs)
+        return true;
+    if (!add_sampled_tokens(s, subject, &m->quantized->substitute, kl, progress, error))
+        return false;
+    *kl *= optimism(subject, m);
+    return true;
 }

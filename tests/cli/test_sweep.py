@@ -21,6 +21,28 @@ class Sensitivity(Workspace):
                 sum(r["predicted_kl"] for r in results if r["layer"] == layer) / 4, kl, 0.1, layer
             )
 
+    def test_gptq_is_not_credited_with_fitting_few_tokens(self):
+        def promise(tokens):
+            """GPTQ's predicted KL against rtn's, beyond what their output errors say."""
+            command = (
+                "try",
+                "demo",
+                "5.mlp.down",
+                "--seq-len",
+                128,
+                "--tokens",
+                tokens,
+                "--scheme",
+                "gptq",
+                "rtn",
+            )
+            gptq, rtn = (r["predicted_kl"] / r["output_error"] for r in self.json(*command)["results"])
+            return gptq / rtn
+
+        # The layer has 512 inputs.
+        self.assert_close(promise(1024), (1024 + 512) / (1024 - 512), 0.2)
+        self.assert_close(promise(4096), (4096 + 512) / (4096 - 512), 0.2)
+
     def test_a_layer_file_may_bring_its_gradient(self):
         # Only the 1.25 moves, by 0.25: e = (0 + 0.5²) / 2, and G = (1 + 9) / 2.
         tensors = {"a.weight": [[3.0, 1.25]], "a.input": [[1.0, 0.0], [0.0, 2.0]], "a.grad": [[1.0], [-3.0]]}
