@@ -13,35 +13,12 @@ EXPECTED = json.loads((SOURCE / "tests" / "data" / "sensitivity.json").read_text
 class Sensitivity(Workspace):
     def test_predicted_kl_matches_autograd(self):
         # A seed gives one draw of the labels and of the tokens, so four are averaged.
-        expected = EXPECTED["predicted_kl"]
-        command = ("sweep", "demo", *SMALL, "--scheme", "rtn,w4,g64", "--layer", *expected)
-        results = [result for seed in range(4) for result in self.json(*command, "--seed", seed)["results"]]
-        for layer, kl in expected.items():
-            self.assert_close(
-                sum(r["predicted_kl"] for r in results if r["layer"] == layer) / 4, kl, 0.1, layer
-            )
-
-    def test_gptq_is_not_credited_with_fitting_few_tokens(self):
-        def promise(tokens):
-            """GPTQ's predicted KL against rtn's, beyond what their output errors say."""
-            command = (
-                "try",
-                "demo",
-                "5.mlp.down",
-                "--seq-len",
-                128,
-                "--tokens",
-                tokens,
-                "--scheme",
-                "gptq",
-                "rtn",
-            )
-            gptq, rtn = (r["predicted_kl"] / r["output_error"] for r in self.json(*command)["results"])
-            return gptq / rtn
-
-        # The layer has 512 inputs.
-        self.assert_close(promise(1024), (1024 + 512) / (1024 - 512), 0.2)
-        self.assert_close(promise(4096), (4096 + 512) / (4096 - 512), 0.2)
+        for scheme, expected in EXPECTED["predicted_kl"].items():
+            command = ("sweep", "demo", *SMALL, "--scheme", scheme, "--layer", *expected)
+            results = [r for seed in range(4) for r in self.json(*command, "--seed", seed)["results"]]
+            for layer, kl in expected.items():
+                mean = sum(r["predicted_kl"] for r in results if r["layer"] == layer) / 4
+                self.assert_close(mean, kl, 0.1, (scheme, layer))
 
     def test_a_layer_file_may_bring_its_gradient(self):
         # Only the 1.25 moves, by 0.25: e = (0 + 0.5²) / 2, and G = (1 + 9) / 2.

@@ -45,6 +45,19 @@ def predicted_kl(model, g):
 
 
 @torch.no_grad()
+def predicted_gptq_kl(model, g):
+    figures = {}
+    for name in LAYERS:
+        layer = model.get_submodule(name)
+        x = inputs_of(model, layer)
+        tokens, inputs = x.shape
+        change = quantize(layer.weight, 4, x.T @ x / tokens) - layer.weight
+        fitted = 0.5 * (g[layer] * (x @ change.T).square()).sum(1).mean().item()
+        figures[name] = fitted * (tokens + inputs) / (tokens - inputs)
+    return figures
+
+
+@torch.no_grad()
 def sequential_error(model):
     """Block 2's down_proj at rtn,w2,g64,asym, on inputs from blocks 0 and 1 under the same."""
     for module in model.model.layers[:2].modules():
@@ -61,7 +74,10 @@ def main():
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_pretrained(DEMO, dtype=torch.float64)
     modules = [model.get_submodule(name) for name in [*LAYERS, "lm_head", "model.embed_tokens"]]
-    figures = {"predicted_kl": predicted_kl(model, squared_gradients(model, modules))}
+    g = squared_gradients(model, modules)
+    figures = {
+        "predicted_kl": {"rtn,w4,g64": predicted_kl(model, g), "gptq,w4,g64": predicted_gptq_kl(model, g)}
+    }
     figures["sequential_error"] = sequential_error(model)
     (ROOT / "tests" / "data" / "sensitivity.json").write_text(json.dumps(figures, indent=1) + "\n")
 
