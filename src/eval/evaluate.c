@@ -201,7 +201,7 @@ static bool score(Comparison *c, const Progress *progress, Error *error) {
     e->kl = fmax(kl, 0);
     e->kl_stderr = n > 1 ? gsl_stats_sd(c->window_kl, 1, windows->count) / sqrt(n) : NAN;
     e->top1_agreement = (double)agreed / (double)tokens;
-    if (c->new_logits.data && !c->kept_logits->data) {
+    if (c->kept_logits && !c->kept_logits->data) {
         *c->kept_logits = c->new_logits;
         c->new_logits = (Blob){0};
     }

@@ -276,7 +276,8 @@ class Destinations(Exporting):
         for kind, out, word in (
             ("dequantized", model, "holds the model"),
             ("dequantized", "tree", "folders in it"),
-            ("dequantized", "plan.json", "in the way"),
+            ("dequantized", model / "config.json", "in the way"),
+            ("csv", "plan.json", "the plan itself"),
             ("csv", "tree", "in the way"),
             ("csv", "absent/out", "absent"),
         ):

@@ -101,13 +101,6 @@ class Plans(Workspace):
             self.ok("eval", "demo", *EVAL, "--tokens", 256, "--plan", "plan.json").stderr,
         )
 
-    def test_an_export_does_not_replace_its_own_plan(self):
-        (self.folder / "p.json").write_text('{"layers": {}}')
-        self.refused(
-            ["export", "demo", "--plan", "p.json", "--format", "csv", "-o", "./p.json", "--force"],
-            "plan itself",
-        )
-
     def test_edited_files(self):
         path, name = self.folder / "edited.json", "model.layers.5.mlp.up_proj"
         path.write_bytes(f'\ufeff{{\r\n"layers": {{"{name}": " W3, RTN "}}\r\n}}\r\n\r\n'.encode())

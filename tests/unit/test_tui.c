@@ -178,8 +178,9 @@ static int open_on_layer_file(void **state) {
 
 static int close_app(void **state) {
     App *app = *state;
+    Study *study = (Study *)app->study;
     app_finish(app);
-    study_close((Study *)app->study);
+    study_close(study);
     return 0;
 }
 
