@@ -132,7 +132,7 @@ def capture(command: list[str], steps: list[str], width: int, height: int) -> st
             else:
                 terminal.press(step)
         time.sleep(0.5)
-        return terminal.screen(escapes=True)
+        return str(terminal.screen(escapes=True))
     finally:
         terminal.close()
 

@@ -151,6 +151,13 @@ char *ptq_scheme_format(const PtqScheme *scheme, char text[PTQ_SCHEME_TEXT]) {
 }
 
 bool ptq_scheme_equal(const PtqScheme *a, const PtqScheme *b) {
+    /* Planning compares ladders by the thousand, and spelling is slow. */
+    if (a->method == PTQ_KEEP || b->method == PTQ_KEEP)
+        return a->method == b->method;
+    if (a->ggml != b->ggml || a->bits != b->bits)
+        return false;
+    if (memcmp((const unsigned char *)a, (const unsigned char *)b, sizeof *a) == 0)
+        return true;
     char first[PTQ_SCHEME_TEXT], second[PTQ_SCHEME_TEXT];
     return strcmp(ptq_scheme_format(a, first), ptq_scheme_format(b, second)) == 0;
 }
