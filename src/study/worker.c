@@ -3,12 +3,17 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "study/worker_mailbox.h"
 
 static void *thread_main(void *worker) {
+    /* Below the screen and the terminal, which must show a result while the next is computed. On
+     * Linux this affects only this thread and those that it starts. */
+    id_t self = (id_t)gettid();
+    setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + 10);
     worker_run_jobs(worker);
     return NULL;
 }
