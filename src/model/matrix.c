@@ -6,7 +6,13 @@
 
 #include "base/memory.h"
 
-enum { TILE_TOKENS = 512, TILE_OUTPUTS = 768, TILE_GRAM = 384, TILES_PER_WAVE = 2 };
+enum {
+    TILE_TOKENS = 512,
+    TILE_OUTPUTS = 768,
+    NARROW_TILE_OUTPUTS = 160,
+    TILE_GRAM = 384,
+    TILES_PER_WAVE = 2
+};
 
 typedef struct {
     size_t first, count;
@@ -73,9 +79,11 @@ static void forward_tile(const Product *product, Span tokens, Span outputs) {
 
 bool linear_forward(Linear linear, const float *x, size_t tokens, float *y,
                     const Progress *progress, Error *error) {
+    /* Few tokens make one row of tiles, which must still be enough for several threads. */
+    size_t tile_outputs = tokens <= TILE_TOKENS / 4 ? NARROW_TILE_OUTPUTS : TILE_OUTPUTS;
     Product product = {.tile = forward_tile,
                        .rows = cut_evenly(tokens, TILE_TOKENS),
-                       .columns = cut_evenly(linear.outputs, TILE_OUTPUTS),
+                       .columns = cut_evenly(linear.outputs, tile_outputs),
                        .linear = linear,
                        .x = x,
                        .out = y};
