@@ -92,7 +92,8 @@ dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 	An empty note removes the note. Deleting a run deletes its results.
 
 *cache list*, *cache clear*
-	What calibration has left on disk; remove it. It is rebuilt when needed.
+	What calibration has left on disk, and the limit; remove it.
+	It is rebuilt when needed.
 
 # OPTIONS
 
@@ -155,6 +156,11 @@ An option shown with "..." may be repeated, or followed by several values.
 
 *--db* _FILE_, *--cache* _DIR_
 	See *FILES*.
+
+*--cache-limit* _SIZE_
+	The cache's size: 50GB, or *PTQLENS_CACHE_LIMIT*. To make room, here or on a
+	full disk, the rows of *cache list* go whole, the least recently used first.
+	What a running ptqlens uses stays, so a job may be larger than the limit.
 
 *--json*, *--csv*
 	Print one JSON object, or the main table as CSV.
@@ -540,6 +546,10 @@ warnings and hints. Later releases add keys and never take one away.
 *history diff*
 	*warnings*, *totals*, and *layers*: a list of *layer*, *changed*, *a*, *b*
 
+*cache list*
+	*folder*, *bytes*, *limit*, and *entries*: a list of *key*, *label*, *files*,
+	*bytes*
+
 # ENVIRONMENT
 
 *HF_HOME*, *HF_HUB_CACHE*, *HF_ENDPOINT*, *HF_TOKEN*, *HF_HUB_OFFLINE*
@@ -548,6 +558,9 @@ warnings and hints. Later releases add keys and never take one away.
 
 *NO_COLOR*
 	If not empty, draw without colour.
+
+*PTQLENS_CACHE_LIMIT*
+	The default of *--cache-limit*.
 
 *PTQLENS_KERNEL*
 	Force *avx512*, *avx2* or *portable*.
@@ -561,7 +574,8 @@ _$XDG_DATA_HOME/ptqlens/history.db_ (_~/.local/share_)
 _$XDG_CACHE_HOME/ptqlens_ (_~/.cache_)
 	Hidden states, H and statistics, under the hashes of the checkpoint and the
 	tokens. Each block takes 4 bytes × (tokens × width + the squares of its
-	input widths).
+	input widths). Programs may share the folder, and so may a group: files follow
+	the umask. _ptqlens.lock_ holds the locks that say what is in use.
 
 # LIMITS
 

@@ -28,6 +28,7 @@ endforeach
 python = find_program('python3')
 quick_modules = [
   'cli.test_bad_input',
+  'cli.test_cache',
   'cli.test_export',
   'cli.test_formats_v1',
   'cli.test_history',

@@ -1,6 +1,5 @@
-#include "base/cache.h"
+#include "base/cache_private.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,20 +12,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define SUFFIX ".ptqlens-cache"
-#define UNFINISHED "unfinished"
-
-typedef struct {
-    _Alignas(64) Hash checksum;
-    char label[CACHE_LABEL];
-} Header;
-
-static Header *header_of(const Blob *blob) {
-    return (Header *)blob->data - 1;
+static EntryHeader *header_of(const Blob *blob) {
+    return (EntryHeader *)blob->data - 1;
 }
 
 static bool entry_path(const Shelf *shelf, const char *name, Path *path, Error *error) {
-    return path_format(path, error, "%s/%s.%s" SUFFIX, shelf->folder.text, shelf->key.text, name);
+    return path_format(path, error, "%s/%s.%s" CACHE_SUFFIX, shelf->folder.text, shelf->key.text,
+                       name);
 }
 
 /* Covers the name, so that a file cannot pass for another entry. */
@@ -35,7 +27,8 @@ static Hash checksum(const Shelf *shelf, const char *name, const Blob *blob) {
 }
 
 static bool map_blob(Blob *blob, int descriptor, size_t size, int protection) {
-    Header *header = mmap(NULL, sizeof(Header) + size, protection, MAP_SHARED, descriptor, 0);
+    EntryHeader *header =
+        mmap(NULL, sizeof(EntryHeader) + size, protection, MAP_SHARED, descriptor, 0);
     if (header == MAP_FAILED)
         return false;
     blob->data = header + 1;
@@ -52,18 +45,19 @@ static void discard_file(Blob *blob) {
 
 void blob_close(Blob *blob) {
     if (blob->data)
-        munmap(header_of(blob), sizeof(Header) + blob->size);
+        munmap(header_of(blob), sizeof(EntryHeader) + blob->size);
     discard_file(blob);
     *blob = (Blob){0};
 }
 
 static int open_entry(const Shelf *shelf, const char *name, size_t size, Path *path) {
+    shelf_claim(shelf);
     Error ignored;
     int descriptor =
         entry_path(shelf, name, path, &ignored) ? open(path->text, O_RDONLY | O_CLOEXEC) : -1;
     struct stat status;
     if (descriptor < 0 ||
-        (fstat(descriptor, &status) == 0 && (size_t)status.st_size == sizeof(Header) + size))
+        (fstat(descriptor, &status) == 0 && (size_t)status.st_size == sizeof(EntryHeader) + size))
         return descriptor;
     close(descriptor);
     return -1;
@@ -81,6 +75,7 @@ bool shelf_get(const Shelf *shelf, const char *name, size_t size, Blob *blob) {
     int descriptor = open_entry(shelf, name, size, &path);
     if (descriptor < 0)
         return false;
+    futimens(descriptor, NULL); /* the time of last use, for eviction */
     bool mapped = map_blob(blob, descriptor, size, PROT_READ);
     close(descriptor);
     if (!mapped)
@@ -111,17 +106,28 @@ static bool cannot_write(const Shelf *shelf, size_t size, Error *error) {
                        text_bytes(bytes, sizeof bytes, (double)size));
 }
 
+/* Reserved now, since a full disk under a mapping would be a crash. Gives an errno. */
+static int reserve(const Shelf *shelf, int descriptor, size_t bytes) {
+    int failure = posix_fallocate(descriptor, 0, (off_t)bytes);
+    CacheRoom room;
+    Error ignored;
+    if (failure != ENOSPC || ftruncate(descriptor, 0) != 0 ||
+        !cache_room(shelf->folder.text, &room, &ignored) || room.free + room.evictable < bytes)
+        return failure;
+    cache_trim(shelf->folder.text, room.used - size_min(bytes, room.evictable));
+    return posix_fallocate(descriptor, 0, (off_t)bytes);
+}
+
 bool shelf_create(const Shelf *shelf, size_t size, Blob *blob, Error *error) {
     *blob = (Blob){0};
     Path path;
     if (!path_make_folder(shelf->folder.text, error) ||
-        !entry_path(shelf, UNFINISHED "-XXXXXX", &path, error))
+        !entry_path(shelf, cache_admit(shelf, sizeof(EntryHeader) + size).text, &path, error))
         return false;
-    int descriptor = mkostemps(path.text, strlen(SUFFIX), O_CLOEXEC);
+    int descriptor = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return cannot_write(shelf, size, error);
-    /* Reserved now, since a full disk under a mapping would be a crash. */
-    errno = posix_fallocate(descriptor, 0, (off_t)(sizeof(Header) + size));
+    errno = reserve(shelf, descriptor, sizeof(EntryHeader) + size);
     bool ok = (errno == 0 && map_blob(blob, descriptor, size, PROT_READ | PROT_WRITE)) ||
               cannot_write(shelf, size, error);
     close(descriptor);
@@ -162,82 +168,4 @@ bool shelf_put(const Shelf *shelf, const char *name, const void *bytes, size_t s
     bool ok = shelf_keep(shelf, name, &blob, error);
     blob_close(&blob);
     return ok;
-}
-
-typedef bool (*Visit)(void *context, const char *path, const struct stat *status, Error *error);
-
-static bool visit_entries(const char *folder, Visit visit, void *context, Error *error) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return errno == ENOENT || error_system(error, folder);
-    bool ok = true;
-    for (const struct dirent *entry; ok && (entry = readdir(listing));) {
-        Path path;
-        struct stat status;
-        if (text_ends_with(entry->d_name, SUFFIX))
-            ok = path_format(&path, error, "%s/%s", folder, entry->d_name) &&
-                 (stat(path.text, &status) != 0 || visit(context, path.text, &status, error));
-    }
-    closedir(listing);
-    return ok;
-}
-
-typedef struct {
-    ShelfUsage *shelves;
-    size_t count, capacity;
-} Census;
-
-static void read_label(const char *path, char *label) {
-    Header header = {0};
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return;
-    if (fread(&header, sizeof header, 1, file) == 1)
-        text_format(label, CACHE_LABEL, "%.*s", CACHE_LABEL - 1, header.label);
-    fclose(file);
-}
-
-static bool count_entry(void *context, const char *path, const struct stat *status, Error *error) {
-    Census *census = context;
-    ShelfUsage found = {0};
-    text_format(found.key.text, sizeof found.key.text, "%s", path_name(path));
-    size_t i = 0;
-    while (i < census->count && strcmp(census->shelves[i].key.text, found.key.text) != 0)
-        i++;
-    if (i == census->count) {
-        if (!memory_reserve(&census->shelves, &census->capacity, i + 1, sizeof found, error))
-            return false;
-        read_label(path, found.label);
-        census->shelves[census->count++] = found;
-    }
-    census->shelves[i].files++;
-    census->shelves[i].bytes += (size_t)status->st_size;
-    return true;
-}
-
-static int compare_labels(const void *left, const void *right) {
-    return strcmp(((const ShelfUsage *)left)->label, ((const ShelfUsage *)right)->label);
-}
-
-bool cache_list(const char *folder, ShelfUsage **shelves, size_t *count, Error *error) {
-    Census census = {0};
-    if (!visit_entries(folder, count_entry, &census, error)) {
-        free(census.shelves);
-        return false;
-    }
-    if (census.count)
-        qsort(census.shelves, census.count, sizeof(ShelfUsage), compare_labels);
-    *shelves = census.shelves;
-    *count = census.count;
-    return true;
-}
-
-static bool remove_entry(void *context, const char *path, const struct stat *status, Error *error) {
-    *(size_t *)context += (size_t)status->st_size;
-    return unlink(path) == 0 || errno == ENOENT || error_system(error, path);
-}
-
-bool cache_clear(const char *folder, size_t *bytes, Error *error) {
-    *bytes = 0;
-    return visit_entries(folder, remove_entry, bytes, error);
 }

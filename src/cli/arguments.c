@@ -136,5 +136,5 @@ bool arguments_parse(Arguments *arguments, const Command *commands, const Comman
         return error_usage(error, "%s needs %s", name, (*command)->operands);
     if (arguments->json && arguments->csv)
         return error_usage(error, "choose one of --json and --csv");
-    return true;
+    return options_read_environment(arguments, error);
 }

@@ -9,7 +9,7 @@
 bool command_cache_list(const Arguments *arguments, Console *console, Error *error) {
     Path folder;
     ShelfUsage *shelves;
-    size_t count, total = 0;
+    size_t count, total = 0, limit = study_cache_limit(&arguments->study);
     if (!study_cache_folder(&arguments->study, &folder, error) ||
         !cache_list(folder.text, &shelves, &count, error))
         return false;
@@ -24,12 +24,14 @@ bool command_cache_list(const Arguments *arguments, Console *console, Error *err
                                  "bytes", (json_int_t)shelf->bytes),
                        error);
     }
-    ok = ok && json_put(result, "bytes", json_integer((json_int_t)total), error);
+    ok = ok && json_put(result, "bytes", json_integer((json_int_t)total), error) &&
+         json_put(result, "limit", json_integer((json_int_t)limit), error);
     if (ok && !console_print_data(console, result, cache_columns, rows)) {
-        char size[32];
+        char size[32], most[32];
         if (count > 0)
             table_write_text(stdout, cache_columns, rows);
-        console_line("%s in %s", text_bytes(size, sizeof size, (double)total), folder.text);
+        console_line("%s in %s; the limit is %s", text_bytes(size, sizeof size, (double)total),
+                     folder.text, text_bytes(most, sizeof most, (double)limit));
     }
     json_decref(result);
     free(shelves);

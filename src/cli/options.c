@@ -57,6 +57,7 @@ const Option option_table[] = {
     {"--threads", "N", TAKES_COUNT, FIELD(study.threads), 1, THREAD_LIMIT, true, "threads (every core)"},
     {"--db", "FILE", TAKES_WORD, FIELD(study.database), 0, 0, true, "history (~/.local/share/ptqlens/history.db)"},
     {"--cache", "DIR", TAKES_WORD, FIELD(study.cache), 0, 0, true, "cache (~/.cache/ptqlens)"},
+    {"--cache-limit", "SIZE", TAKES_BYTES, FIELD(study.cache_limit), 0, 0, true, "evict the least recently used beyond this (50GB)"},
     {"--json", "", TAKES_NOTHING, FIELD(json), 0, 0, true, "print one JSON object"},
     {"--csv", "", TAKES_NOTHING, FIELD(csv), 0, 0, true, "print CSV"},
     {"--help", "", TAKES_NOTHING, FIELD(help), 0, 0, true, "this help, or a command's"},
@@ -79,9 +80,9 @@ static bool parse_amount(const Option *option, const char *text, double *value, 
     static const struct {
         const char *name;
         double bytes;
-    } units[] = {{"", 1},         {"B", 1},        {"k", 1e3},     {"kB", 1e3},
-                 {"M", 1e6},      {"MB", 1e6},     {"G", 1e9},     {"GB", 1e9},
-                 {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}};
+    } units[] = {{"", 1},         {"B", 1},        {"k", 1e3},      {"kB", 1e3},    {"M", 1e6},
+                 {"MB", 1e6},     {"G", 1e9},      {"GB", 1e9},     {"T", 1e12},    {"TB", 1e12},
+                 {"TiB", 0x1p40}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}};
     char *unit;
     double number = strtod(text, &unit);
     unit += strspn(unit, " ");
@@ -144,6 +145,13 @@ bool option_store(const Option *option, const char *text, Arguments *arguments, 
         *(const char **)field = text;
         return true;
     }
+}
+
+bool options_read_environment(Arguments *arguments, Error *error) {
+    static const Option limit = {.name = "PTQLENS_CACHE_LIMIT", .takes = TAKES_BYTES};
+    const char *text = getenv(limit.name);
+    return option_given(arguments, "--cache-limit") || !text || !text[0] ||
+           parse_amount(&limit, text, &arguments->study.cache_limit, error);
 }
 
 bool option_suits(const Option *option, const Command *command) {

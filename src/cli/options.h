@@ -31,5 +31,8 @@ extern const Option option_table[];
 /* Stores one value; `text` is NULL for TAKES_NOTHING. */
 bool option_store(const Option *option, const char *text, Arguments *arguments, Error *error);
 
+/* Takes from the environment what no option has given. */
+bool options_read_environment(Arguments *arguments, Error *error);
+
 bool option_suits(const Option *option, const Command *command);
 bool option_given(const Arguments *arguments, const char *name);

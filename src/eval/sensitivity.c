@@ -13,10 +13,6 @@
 
 enum { FILE_BATCH = 256 };
 
-typedef struct {
-    char text[64];
-} EntryName;
-
 static EntryName entry_name(const char *kind, size_t seed, size_t number) {
     EntryName name;
     text_format(name.text, sizeof name.text, "%s-%zu-%zu", kind, seed, number);

@@ -6,10 +6,6 @@
 #include "base/text.h"
 #include "model/embed.h"
 
-typedef struct {
-    char text[32];
-} EntryName;
-
 static EntryName hidden_name(size_t stage) {
     EntryName name;
     text_format(name.text, sizeof name.text, "hidden-%zu", stage);

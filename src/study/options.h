@@ -2,8 +2,10 @@
 #pragma once
 
 #include <jansson.h>
+#include <math.h>
 #include <stdint.h>
 
+#include "base/cache.h"
 #include "base/text.h"
 #include "eval/windows.h"
 #include "plan/target.h"
@@ -23,11 +25,17 @@ typedef struct {
     size_t seed;
     size_t threads;               /* 0 for every core */
     const char *database, *cache; /* NULL for the XDG folders */
+    double cache_limit;           /* in bytes; 0 for the default */
     const char *kind;             /* of the run in the history: "tui", "try", "eval" */
     /* The words, beside the model and its calibration, that ask for that run again; NULL if the
      * run itself says enough. */
     json_t *request;
 } StudyOptions;
+
+static inline size_t study_cache_limit(const StudyOptions *options) {
+    return options->cache_limit > 0 ? (size_t)fmin(options->cache_limit, 0x1p62)
+                                    : CACHE_DEFAULT_LIMIT;
+}
 
 static inline StudyOptions study_options_default(void) {
     return (StudyOptions){.model = "demo",

@@ -25,6 +25,7 @@ Study *study_open(const StudyOptions *options, const Progress *progress, Error *
     if (!study)
         return NULL;
     study->options = *options;
+    cache_enter(study_cache_limit(options));
     ptq_set_threads((int)options->threads);
     if (study_check_texts(options, error) &&
         study_cache_folder(options, &study->cache_folder, error) &&
@@ -54,6 +55,7 @@ void study_close(Study *study) {
     free_text(&study->held_out_text);
     tokenizer_free(study->tokenizer);
     model_free(study->model);
+    cache_leave();
     free(study);
 }
 
@@ -90,6 +92,7 @@ bool study_describe_run(Study *study, const char *kind, Run *run, const Progress
         return false;
     if (run->row)
         return true;
+    shelf_claim(&study->calibration.stream.shelf);
     const StudyOptions *options = &study->options;
     study->identity = hash_extend_text(study->model_hash, "%s %zu %d %s %s",
                                        study->calibration_text.windows.hash.text, options->seed,

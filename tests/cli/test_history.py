@@ -68,4 +68,4 @@ class History(Workspace):
         )
         (self.cache / "notes.txt").write_text("mine")
         self.assertGreater(self.json("cache", "clear")["bytes"], 0)
-        self.assertEqual([file.name for file in self.cache.iterdir()], ["notes.txt"])
+        self.assertEqual({file.name for file in self.cache.iterdir()}, {"notes.txt", "ptqlens.lock"})

@@ -74,7 +74,7 @@ class Numbers(Workspace):
 
         first = run()
         self.assertEqual(run(), first)
-        for entry in self.cache.iterdir():
+        for entry in self.cache.glob("*.ptqlens-cache"):
             content = bytearray(entry.read_bytes())
             content[-5] ^= 0x40
             entry.write_bytes(content)
