@@ -46,6 +46,14 @@ Two results compare when their *model_hash*, *calibration_hash*, *seed* and
 *sequential* are equal. A sweep reuses a result when the program's version and
 kernels are the same too.
 
+# MERGING
+
+*ptqlens history merge* gives what it adds new ids. A sweep joins the latest one
+with the same model, calibration, settings and request, whichever shard it was.
+Any other run is already there if one has the same time, settings, evaluation
+and plan, and a result in common. A run holds a layer and scheme once, and
+figures that it has are not replaced.
+
 # EXAMPLES
 
 The layers that suffer most at four bits:

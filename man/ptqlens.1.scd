@@ -51,11 +51,16 @@ dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 	does. For an embedding table or the head, list the worst tokens.
 	*--measure* also measures its KL, and shows its error block by block.
 
-*sweep* _MODEL_ [*--scheme* _S_...] [*--layer* _GLOB_...] [*--except* _GLOB_...] [*--measure* [*--top* _N_]]
+*sweep* _MODEL_ [*--scheme* _S_...] [*--layer* _GLOB_...] [*--except* _GLOB_...] [*--measure* [*--top* _N_]] [*--shard* _I_/_N_]
 	Every layer under every scheme; the default ladder is *gptq,g64,asym* at 2, 3,
 	4, 5, 6 and 8 bits. Results are recorded as they finish, and none that the
 	history has is computed again. *--measure* measures each result's KL, or the
 	_N_ worst predicted, and flags one that is off by more than three times.
+
+	*--shard* does part _I_ of _N_, from 1/_N_ to _N_/_N_; _N_ is at most 256. Layers
+	that share an input stay together; with *--sequential*, each scheme does. Of
+	shards that share a *--cache*, one calibrates and the others wait. *--top*
+	needs the whole sweep, so it comes after *history merge*.
 
 *plan* _MODEL_ [_BUDGET_] [_CHOICES_] [*--pin* _GLOB_=_S_...] [*--measure*] *-o* _FILE_
 	A scheme for each layer; see *PLANNING* and *ptqlens-plan*(5).
@@ -90,6 +95,12 @@ dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 
 *history note* _ID_ _TEXT_, *history star* _ID_, *history unstar* _ID_, *history delete* _ID_
 	An empty note removes the note. Deleting a run deletes its results.
+
+*history merge* _DB_...
+	Add to *--db* the runs, results, notes and stars that it lacks, under new
+	ids, in one transaction for each _DB_. These are only read, and all are checked
+	first. A sweep's shards become one run. Merging again adds only what is new,
+	or what was deleted from *--db*. Notes that differ are joined.
 
 *cache list*, *cache clear*
 	What calibration has left on disk, and the limit; remove it.
@@ -522,7 +533,7 @@ warnings and hints. Later releases add keys and never take one away.
 	*arithmetic* (integer or simulated), *headroom_bits* (negative after an
 	overflow). With smoothing: *fold* (a module, or none). For token tables and
 	the head: *worst_tokens*. Under *--measure*, *try* adds each result's *chain*
-	and *sweep* adds *spearman*.
+	and *sweep* adds *spearman*. With *--shard*, *shard* has *number* and *count*.
 
 *plan*
 	the plan file's keys, *run*, and *gap*: how far the predicted KL may be above
@@ -545,6 +556,10 @@ warnings and hints. Later releases add keys and never take one away.
 
 *history diff*
 	*warnings*, *totals*, and *layers*: a list of *layer*, *changed*, *a*, *b*
+
+*history merge*
+	*database*, and *sources*: a list of *source* and the counts of new *runs*,
+	*results*, *measurements*, *notes* and *stars*
 
 *cache list*
 	*folder*, *bytes*, *limit*, and *entries*: a list of *key*, *label*, *files*,
@@ -595,6 +610,8 @@ ptqlens try demo 3.mlp.down --scheme gptq,w3,g64 rtn,w3,g64
 ptqlens eval demo --scheme gptq,w4,g64 --except 'layers.0' --json
 ptqlens plan demo --bpw 3.5 --pin 'layers.0=gptq,w8' -o plan.json
 ptqlens plan demo --base gptq,w8,row,sym,a8 --max-kl 0.002 -o w8a8.json
+parallel ptqlens sweep demo --shard {}/2 --threads 1 --db shard-{}.db ::: 1 2
+ptqlens history merge shard-1.db shard-2.db
 ```
 
 # SEE ALSO

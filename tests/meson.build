@@ -35,6 +35,7 @@ quick_modules = [
   'cli.test_lab',
   'cli.test_layout',
   'cli.test_review',
+  'cli.test_shards',
   'cli.test_texts',
   'screen.test_layer_view',
 ]

@@ -38,6 +38,25 @@ static void take_result(void *context, size_t layer, size_t choice, const Result
     results->entries[results->first[layer] + choice] = (Entry){layer, *result};
 }
 
+/* Closes the gaps that other shards' results leave. */
+static bool keep_shard(Job *job, Results *results, Error *error) {
+    Shard shard = job->arguments->study.shard;
+    if (!shard.count)
+        return true;
+    size_t all = results->count;
+    results->count = 0;
+    for (size_t i = 0; i < all; i++)
+        if (results->entries[i].result.id)
+            results->entries[results->count++] = results->entries[i];
+    progress_notice(job->progress, "shard %zu/%zu has %zu of the sweep's %zu results%s",
+                    shard.number, shard.count, results->count, all,
+                    results->count ? "" : "; fewer shards would do");
+    return json_put(
+        job->result, "shard",
+        json_pack("{sI sI}", "number", (json_int_t)shard.number, "count", (json_int_t)shard.count),
+        error);
+}
+
 static bool is_among_worst(const Results *results, size_t index, size_t top) {
     double kl = results->entries[index].result.predicted_kl;
     size_t worse = 0;
@@ -111,6 +130,7 @@ static bool sweep(Job *job, Error *error) {
         (!measures || job_note_held_out(job, error)) &&
         study_sweep(job->study, menu, &(SweepObserver){take_result, &results}, job->progress,
                     error) &&
+        keep_shard(job, &results, error) &&
         (!measures || (measure(job, &results, error) && add_correlation(job, &results, error))) &&
         print_results(job, &results, error);
     free(results.entries);
@@ -122,5 +142,8 @@ static bool sweep(Job *job, Error *error) {
 bool command_sweep(const Arguments *arguments, Console *console, Error *error) {
     if (arguments->top && !arguments->measure)
         return error_usage(error, "--top goes with --measure");
+    if (arguments->top && arguments->study.shard.count > 1)
+        return error_usage(error, "--top needs every shard's predictions; merge the shards, then "
+                                  "sweep with --measure --top and no --shard");
     return job_run(arguments, console, sweep, error);
 }

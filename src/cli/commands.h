@@ -10,7 +10,7 @@ CommandFunction command_try, command_sweep, command_plan, command_eval, command_
 CommandFunction command_history_list, command_history_show, command_history_diff,
     command_history_report;
 CommandFunction command_history_note, command_history_star, command_history_unstar,
-    command_history_delete;
+    command_history_delete, command_history_merge;
 CommandFunction command_cache_list, command_cache_clear;
 
 void print_help(const Command *commands, const Command *command);

@@ -21,6 +21,7 @@ const Option option_table[] = {
     {"--except", "GLOB", TAKES_WORDS, FIELD(exceptions), 0, 0, false, "leave these layers as they are"},
     {"--measure", "", TAKES_NOTHING, FIELD(measure), 0, 0, false, "measure KL on the held-out text too"},
     {"--top", "N", TAKES_COUNT, FIELD(top), 1, UINT32_MAX, false, "measure only the N worst predicted"},
+    {"--shard", "I/N", TAKES_SHARD, FIELD(study.shard), 0, 0, false, "only part I of N, from 1/N to N/N; see history merge"},
     {"--bpw", "B", TAKES_NUMBER, FIELD(bpw), 0, 0, false, "at most B bits a weight"},
     {"--size", "90MB", TAKES_BYTES, FIELD(size), 0, 0, false, "at most this size for the whole export"},
     {"--max-kl", "K", TAKES_NUMBER, FIELD(max_kl), 0, 0, false, "the smallest plan whose measured KL is at most K"},
@@ -96,15 +97,27 @@ static bool parse_amount(const Option *option, const char *text, double *value, 
                        is_size ? "a size such as 90MB or 4.5GB" : "a positive number", text);
 }
 
+static bool parse_shard(const char *text, Shard *shard, Error *error) {
+    char number[32];
+    size_t length = strcspn(text, "/");
+    if (!text[length] || length >= sizeof number)
+        return error_usage(error, "--shard must be I/N, such as 1/4 to 4/4, not \"%s\"", text);
+    text_format(number, sizeof number, "%.*s", (int)length, text);
+    return parse_count(text + length + 1, "N of --shard I/N", 1, SHARD_LIMIT, &shard->count,
+                       error) &&
+           parse_count(number, "I of --shard I/N", 1, shard->count, &shard->number, error);
+}
+
 static bool is_among(const Option *option, const char *names) {
     char word[32];
     return strstr(names, text_format(word, sizeof word, " %s ", option->name)) != NULL;
 }
 
-/* A run records its calibration anyway, and where its output goes does not matter. */
+/* A run records its calibration anyway, and where its output goes does not matter. All shards
+ * ask for the same sweep, and merge into one run. */
 static bool add_to_request(const Option *option, const char *text, json_t *request, Error *error) {
     if (option->shared ? !is_among(option, " --text --eval-tokens --embeddings ")
-                       : is_among(option, " --output "))
+                       : is_among(option, " --output --shard "))
         return true;
     return json_push(request, json_string(option->name), error) &&
            (!text ||
@@ -129,6 +142,8 @@ bool option_store(const Option *option, const char *text, Arguments *arguments, 
     case TAKES_BOS:
         return bos_mode_parse(text, field) ||
                error_usage(error, "--bos must be each, once or none, not \"%s\"", text);
+    case TAKES_SHARD:
+        return parse_shard(text, field, error);
     case TAKES_TARGET:
         *(const Target **)field = target_find(text, error);
         error->kind = ERROR_USAGE;

@@ -12,7 +12,8 @@ typedef enum {
     TAKES_NUMBER,
     TAKES_BYTES,
     TAKES_TARGET,
-    TAKES_BOS
+    TAKES_BOS,
+    TAKES_SHARD
 } Takes;
 
 typedef struct {

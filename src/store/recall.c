@@ -29,6 +29,7 @@ json_t *recall_measurement(Store *store, const ResultKey *key, Hash text, Error 
 }
 
 bool recall_run(Store *store, Run *run, Error *error) {
+    run->resumes = true;
     return store_integer(store,
                          "SELECT max(id) FROM runs WHERE identity = :identity AND kind = :kind"
                          " AND target = :target AND request IS :request",

@@ -1,6 +1,7 @@
 #include "store/record.h"
 
 #include "base/json.h"
+#include "store/recall.h"
 
 /* A key that `row` lacks keeps its default; on a conflict, a null keeps the stored value. */
 static char *insert_statement(const char *table, json_t *row) {
@@ -28,7 +29,7 @@ static char *insert_statement(const char *table, json_t *row) {
     return sqlite3_str_finish(sql);
 }
 
-static bool insert(Store *store, const char *table, json_t *row, int64_t *id, Error *error) {
+bool record_row(Store *store, const char *table, json_t *row, int64_t *id, Error *error) {
     char *sql = insert_statement(table, row);
     bool ok = sql ? store_integer(store, sql, json_incref(row), id, error)
                   : error_set(error, "out of memory");
@@ -36,11 +37,11 @@ static bool insert(Store *store, const char *table, json_t *row, int64_t *id, Er
     return ok;
 }
 
-static bool insert_numbered(Store *store, const char *table, json_t *row, int64_t *id,
-                            Error *error) {
+bool record_numbered_row(Store *store, const char *table, json_t *row, int64_t *id, Error *error) {
     return store_integer(store, "UPDATE counter SET last_id = last_id + 1 RETURNING last_id", NULL,
                          id, error) &&
-           json_put(row, "id", json_integer(*id), error) && insert(store, table, row, id, error);
+           json_put(row, "id", json_integer(*id), error) &&
+           record_row(store, table, row, id, error);
 }
 
 /* `id` is NULL for a table whose rows have none. */
@@ -48,14 +49,15 @@ static bool record(Store *store, Run *run, const char *table, json_t *row, int64
                    Error *error) {
     if (!store_begin(store, error))
         return false;
-    /* The run may have been deleted by another program since its last record. */
+    /* Another program may have begun the run meanwhile, or deleted it. */
     int64_t run_id;
-    bool ok = store_integer(store, "SELECT id FROM runs WHERE id = :id",
+    bool ok = (run->id || !run->resumes || recall_run(store, run, error)) &&
+              store_integer(store, "SELECT id FROM runs WHERE id = :id",
                             json_pack("{sI}", "id", (json_int_t)run->id), &run_id, error) &&
-              (run_id || insert_numbered(store, "runs", run->row, &run_id, error)) &&
+              (run_id || record_numbered_row(store, "runs", run->row, &run_id, error)) &&
               json_put(row, "run", json_integer(run_id), error) &&
-              (id ? insert_numbered(store, table, row, id, error)
-                  : insert(store, table, row, NULL, error));
+              (id ? record_numbered_row(store, table, row, id, error)
+                  : record_row(store, table, row, NULL, error));
     if (!store_end(store, ok, error))
         return false;
     run->id = run_id;
@@ -77,7 +79,7 @@ bool record_detail(Store *store, Run *run, const char *table, json_t *row, Error
 bool record_measurement(Store *store, int64_t result, json_t *row, Error *error) {
     if (!json_put(row, "result", json_integer(result), error) || !store_begin(store, error))
         return false;
-    bool ok = insert(store, "measurements", row, NULL, error) &&
+    bool ok = record_row(store, "measurements", row, NULL, error) &&
               store_integer(store, "UPDATE results SET measured_kl = :kl WHERE id = :result",
                             json_incref(row), NULL, error);
     return store_end(store, ok, error);

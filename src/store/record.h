@@ -7,9 +7,15 @@
 
 /* A run enters the history with its first record, so none is ever empty. */
 typedef struct {
-    json_t *row; /* its columns in the runs table */
-    int64_t id;  /* 0 until then */
+    json_t *row;  /* its columns in the runs table */
+    int64_t id;   /* 0 until then */
+    bool resumes; /* set by recall_run */
 } Run;
+
+/* Inside a transaction: a row whose keys are columns of the table. The second gives it the next
+ * id. For the first, `id` may be NULL. */
+bool record_row(Store *store, const char *table, json_t *row, int64_t *id, Error *error);
+bool record_numbered_row(Store *store, const char *table, json_t *row, int64_t *id, Error *error);
 
 /* Fills in the result's ids. A run holds a layer and scheme once: a repeat updates the figures. */
 bool record_result(Store *store, Run *run, Result *result, Error *error);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "eval/windows.h"
 #include "plan/target.h"
+#include "study/shard.h"
 
 enum { DEFAULT_TOKENS = 16384, DEFAULT_EVAL_TOKENS = 8192, DEFAULT_SEQ_LEN = 512 };
 
@@ -22,6 +23,7 @@ typedef struct {
     const Target *target; /* only what it can load is tried, planned or evaluated */
     bool sequential;      /* calibrate each block on the quantized blocks before it */
     bool embeddings;      /* the tables and the head are in scope too */
+    Shard shard;          /* the part of a sweep that this program does */
     size_t seed;
     size_t threads;               /* 0 for every core */
     const char *database, *cache; /* NULL for the XDG folders */

@@ -13,7 +13,7 @@ typedef struct {
     Study *study;
     Menu *menu;
     const SweepObserver *observer;
-    bool *pending; /* [layers, MENU_CHOICES] */
+    bool *pending; /* [layers, MENU_CHOICES]; at first, all that falls to this shard */
     ProgressPart count;
     Progress inner; /* shows that count, whatever runs inside */
 } Sweep;
@@ -29,13 +29,16 @@ static bool recall_layer(Sweep *sweep, size_t layer, Error *error) {
     Study *study = sweep->study;
     const Ladder *ladder = &sweep->menu->layers[layer].ladder;
     for (size_t choice = 0; choice < ladder->count; choice++) {
+        if (!target_check(study->options.target, study->model, layer, &ladder->schemes[choice],
+                          error))
+            return false;
+        if (!sweep->pending[layer * MENU_CHOICES + choice])
+            continue;
         char scheme[PTQ_SCHEME_TEXT];
         ResultKey key = {study->identity, study->model->layers[layer].name,
                          ptq_scheme_format(&ladder->schemes[choice], scheme)};
         Result result;
-        if (!target_check(study->options.target, study->model, layer, &ladder->schemes[choice],
-                          error) ||
-            !recall_result(study->store, &key, sensitivity_exists(study->model, layer), &result,
+        if (!recall_result(study->store, &key, sensitivity_exists(study->model, layer), &result,
                            error))
             return false;
         if (result.id)
@@ -96,6 +99,46 @@ static bool calibrate_pending(Sweep *sweep, Error *error) {
     return true;
 }
 
+static bool lacks_shared_work(const Sweep *sweep) {
+    Study *study = sweep->study;
+    for (size_t layer = 0; layer < study->model->layer_count; layer++)
+        if (has_pending(sweep, layer) &&
+            !(study_is_traced(study, layer) &&
+              (study->options.sequential || study_is_ready(study, layer))))
+            return true;
+    return false;
+}
+
+/* For the whole menu, or each shard would run the model again for layers of its own. */
+static bool do_shared_work(const Sweep *sweep, Error *error) {
+    Study *study = sweep->study;
+    const MenuEntry *entries = sweep->menu->layers;
+    const Progress *progress = sweep->count.whole;
+    size_t layers = study->model->layer_count;
+    bool calibrates = !study->options.sequential, ok = true;
+    for (size_t i = 0; ok && calibrates && i < layers; i++)
+        if (entries[i].ladder.count && study->model->layers[i].role == ROLE_BLOCK)
+            ok = study_prepare(study, i, progress, error);
+    for (size_t i = layers; ok && i-- > 0;)
+        if (entries[i].ladder.count)
+            ok = study_trace(study, i, progress, error) &&
+                 (!calibrates || study_prepare(study, i, progress, error));
+    return ok;
+}
+
+/* The first shard to come does it, and the others find it in the cache when their turn comes. */
+static bool share_calibration(const Sweep *sweep, Error *error) {
+    if (sweep->study->options.shard.count < 2 || !lacks_shared_work(sweep))
+        return true;
+    Turn turn;
+    if (!shelf_take_turn(&sweep->study->calibration.stream.shelf, &turn,
+                         "waiting for another shard's calibration", sweep->count.whole, error))
+        return false;
+    bool ok = do_shared_work(sweep, error);
+    turn_end(&turn);
+    return ok;
+}
+
 bool study_sweep(Study *study, Menu *menu, const SweepObserver *observer, const Progress *progress,
                  Error *error) {
     size_t layers = study->model->layer_count;
@@ -104,10 +147,12 @@ bool study_sweep(Study *study, Menu *menu, const SweepObserver *observer, const 
     sweep.inner = progress_part(&sweep.count);
     bool ok = study_describe_run(study, "sweep", &study->sweep_run, progress, error) &&
               recall_run(study->store, &study->sweep_run, error) &&
-              (sweep.pending = memory_new(layers, MENU_CHOICES * sizeof(bool), error));
+              (sweep.pending =
+                   shard_choices(menu, study->options.shard, study->options.sequential, error));
     for (size_t layer = 0; ok && layer < layers; layer++)
         ok = recall_layer(&sweep, layer, error) && progress_poll(progress, error);
-    ok = ok && calibrate_pending(&sweep, error) && score_pending(&sweep, error);
+    ok = ok && share_calibration(&sweep, error) && calibrate_pending(&sweep, error) &&
+         score_pending(&sweep, error);
     bench_close(&study->back);
     free(sweep.pending);
     return ok;

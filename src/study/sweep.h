@@ -13,8 +13,8 @@ typedef struct {
     void *context;
 } SweepObserver;
 
-/* Scores every choice on the menu. The last layers come first, as the backward pass reaches them.
- * Results come without measured_kl. `observer` may be NULL. */
+/* Scores every choice on the menu, or those of the options' shard. The last layers come first, as
+ * the backward pass reaches them. Results come without measured_kl. `observer` may be NULL. */
 bool study_sweep(Study *study, Menu *menu, const SweepObserver *observer, const Progress *progress,
                  Error *error);
 

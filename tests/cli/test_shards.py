@@ -1,0 +1,203 @@
+"""A sweep in shards, and merging histories."""
+
+import json
+import shutil
+import signal
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+
+from harness import PTQLENS, SOURCE, Workspace, figures, random_matrix, write_safetensors
+
+TINY = ("--tokens", 64, "--eval-tokens", 32, "--seq-len", 16, "--threads", 1)
+SCHEMES = ("--scheme", "w3", "rtn,w4")
+COUNTS = ("runs", "results", "measurements", "notes", "stars")
+
+
+class Merging(Workspace):
+    def merge(self, *arguments):
+        """The totals of what was added, without the zeros."""
+        sources = self.json("history", "merge", *arguments)["sources"]
+        return {key: total for key in COUNTS if (total := sum(source[key] for source in sources))}
+
+
+class Shards(Merging):
+    def start(self, *arguments):
+        command = [PTQLENS, *map(str, arguments), "--json"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        program = self.enterContext(subprocess.Popen(command, env=self.environment, cwd=self.folder, **pipes))
+        self.addCleanup(program.kill)
+        return program
+
+    def finish(self, program):
+        output, errors = program.communicate(timeout=120)
+        self.assertEqual(program.returncode, 0, errors)
+        return json.loads(output)
+
+    def check_against_one_run(self, *options):
+        sweep = ("sweep", self.family_with_tokenizer("llama"), *TINY, *SCHEMES, *options)
+        programs = [self.start(*sweep, "--shard", f"{i}/3", "--db", f"{i}.db") for i in (1, 2, 3)]
+        shards = [self.finish(program)["results"] for program in programs]
+        single = self.json(*sweep, "--db", "single.db", "--cache", "single")["results"]
+        self.assertEqual(sum(map(len, shards)), len(single))
+        self.assertEqual(self.merge("1.db", "2.db", "3.db")["runs"], 1)
+        self.assertEqual(self.merge("3.db", "1.db", "2.db", "single.db"), {})
+        before = self.sql("SELECT * FROM results")
+        merged = self.json(*sweep, "--cache", "unused")["results"]
+        self.assertEqual(list(map(figures, merged)), list(map(figures, single)))
+        self.assertEqual(self.sql("SELECT * FROM results"), before)
+        labels = [entry["label"] for entry in self.json("cache", "list", "--cache", "unused")["entries"]]
+        self.assertEqual([label for label in labels if not label.endswith("its hash")], [])
+        return shards
+
+    def test_merged_shards_equal_one_run_and_keep_shared_factors_together(self):
+        shards = self.check_against_one_run("--measure", "--embeddings")
+        self.assertTrue(all(shards))
+        owner = {result["layer"]: i for i, shard in enumerate(shards) for result in shard}
+        pairs = [("q_proj", "k_proj"), ("q_proj", "v_proj"), ("gate_proj", "up_proj")]
+        for layer in owner:
+            for one, other in pairs:
+                self.assertEqual(owner[layer], owner[layer.replace(one, other)])
+
+    def test_in_sequence_each_scheme_stays_together(self):
+        shards = self.check_against_one_run("--sequential")
+        self.assertEqual([len({result["scheme"] for result in shard}) for shard in shards], [1, 1, 0])
+
+    def test_work_is_balanced_by_size_and_one_history_holds_one_run(self):
+        rows = {"a": 64, "b": 192, "c": 64, "d": 64}
+        tensors = {f"{name}.weight": [[1.0, 2.0]] * count for name, count in rows.items()}
+        sweep = ("sweep", write_safetensors(self.folder / "m.safetensors", tensors), "--scheme", "rtn")
+        programs = [self.start(*sweep, "--shard", f"{i}/2") for i in (1, 2)]
+        layers = [[result["layer"] for result in self.finish(program)["results"]] for program in programs]
+        self.assertEqual(layers, [["b"], ["a", "c", "d"]])
+        self.assertEqual(self.sql("SELECT result_count FROM run_list"), [(4,)])
+
+    def test_shards_wait_for_the_one_that_calibrates_until_it_dies(self):
+        def wait_until(condition):
+            deadline = time.monotonic() + 60
+            while not condition():
+                self.assertLess(time.monotonic(), deadline)
+                time.sleep(0.002)
+
+        def shard(number):
+            sweep = ("sweep", "demo", *TINY, "--tokens", 1024, "--scheme", "rtn", "--layer", "o_proj")
+            return self.start(*sweep, "--shard", f"{number}/3", "--db", f"{number}.db")
+
+        def entries():
+            return {file.name: file.stat().st_ino for file in self.cache.glob("*-[0-9]*.ptqlens-cache")}
+
+        holder = shard(1)
+        wait_until(lambda: any("hidden" in name for name in entries()))
+        holder.send_signal(signal.SIGSTOP)
+        cancelled, patient = shard(2), shard(3)
+        wait_until(lambda: all((self.folder / f"{number}.db").exists() for number in (2, 3)))
+        time.sleep(0.3)
+        cancelled.terminate()
+        self.assertIn(b"cancelled", cancelled.communicate(timeout=60)[1])
+        self.assertIsNone(patient.poll())
+        holder.kill()
+        self.assertEqual(len(self.finish(patient)["results"]), 2)
+        before = entries()
+        self.assertEqual(len(self.finish(shard(1))["results"]), 2)
+        self.assertEqual(entries(), before)
+
+    def test_wrong_usage(self):
+        cases = {
+            "0/4": "from 1 to 4",
+            "5/4": "from 1 to 4",
+            "1/0": "N of",
+            "1/257": "256",
+            "2": "I/N",
+            "/4": "I of",
+        }
+        for shard, words in cases.items():
+            self.refused(["sweep", "demo", "--shard", shard], words, status=2)
+        self.refused(["sweep", "demo", "--shard", "1/2", "--measure", "--top", 3], "merge", status=2)
+        self.refused(["plan", "demo", "--shard", "1/2"], "does not take --shard", status=2)
+
+
+class Merge(Merging):
+    def setUp(self):
+        super().setUp()
+        tensors = {
+            f"{n}.{part}": random_matrix(8, 4, n + part) for n in "abc" for part in ("weight", "input")
+        }
+        self.model = write_safetensors(self.folder / "m.safetensors", tensors)
+
+    def sweep(self, shard, database):
+        return self.json("sweep", self.model, *SCHEMES, "--shard", shard, "--db", database)["results"]
+
+    def test_a_source_that_has_grown_overlaps_or_was_merged_itself(self):
+        source = "odd ?#% name.db"
+        first = self.sweep("1/3", source)[0]
+        self.assertEqual(self.merge(source), {"runs": 1, "results": 2})
+        self.sweep("2/3", source)
+        self.ok("history", "note", first["id"], "theirs", "--db", source)
+        self.ok("history", "star", first["run"], "--db", source)
+        self.ok("history", "note", first["id"], "ours")
+        self.assertEqual(self.merge(source), {"results": 2, "notes": 1, "stars": 1})
+        self.assertEqual(self.sql("SELECT note FROM results WHERE note NOT NULL"), [("ours; theirs",)])
+        self.sweep("1/1", "whole.db")
+        self.merge(source, "whole.db", "--db", "both.db")
+        self.assertEqual(self.merge("both.db"), {"results": 2})
+        self.assertEqual(self.merge(source, "whole.db", "both.db"), {})
+
+    def test_runs_of_the_same_second_stay_apart(self):
+        for layer, database in (("a", "x.db"), ("a", "x.db"), ("b", "y.db")):
+            self.ok("try", self.model, layer, *SCHEMES, "--db", database)
+            with closing(sqlite3.connect(self.folder / database)) as connection, connection:
+                connection.execute("UPDATE runs SET time = '2026-03-14T09:30:00Z'")
+        self.assertEqual(self.merge("x.db", "y.db"), {"runs": 3, "results": 6})
+        self.assertEqual(self.merge("y.db", "x.db"), {})
+
+    def test_every_kind_of_run_arrives_whole_and_the_source_is_untouched(self):
+        (self.folder / "old").mkdir()
+        source = self.folder / "old" / "history.db"
+        shutil.copy(SOURCE / "tests" / "data" / "format-1" / "history.db", source)
+        content = source.read_bytes()
+        self.merge(source)
+        self.assertEqual(self.merge(source), {})
+        self.assertEqual((list(source.parent.iterdir()), source.read_bytes()), ([source], content))
+        with closing(sqlite3.connect(source)) as connection:
+            for table in ("runs", "results", "measurements", "evaluations", "plans", "run_summaries"):
+                theirs = connection.execute(f"SELECT * FROM {table}")
+                kept = [c[0] not in ("id", "run", "result") for c in theirs.description]
+                expected, actual = (
+                    sorted(
+                        repr([value for value, keep in zip(row, kept, strict=True) if keep]) for row in rows
+                    )
+                    for rows in (theirs, self.sql(f"SELECT * FROM {table}"))
+                )
+                self.assertTrue(expected, table)
+                self.assertEqual(actual, expected, table)
+
+    def test_a_source_in_use_gives_its_latest_and_other_kernels_are_named(self):
+        self.sweep("1/3", "open.db")
+        with closing(sqlite3.connect(self.folder / "open.db", isolation_level=None)) as connection:
+            connection.execute("UPDATE runs SET kernel = 'another'")
+            self.assertIn("will not reuse 2 results", self.ok("history", "merge", "open.db").stderr)
+
+    def test_a_bad_source_is_refused_before_any_change(self):
+        self.sweep("1/3", "good.db")
+        self.ok("history", "list")
+        shutil.copy(self.folder / "good.db", self.folder / "newer.db")
+        for name, statement in (("newer.db", "PRAGMA user_version = 99"), ("other.db", "CREATE TABLE t (x)")):
+            with closing(sqlite3.connect(self.folder / name)) as connection:
+                connection.execute(statement)
+        (self.folder / "empty.db").touch()
+        (self.folder / "link.db").symlink_to(self.database)
+        causes = {"newer.db": "newer ptqlens", "other.db": "not a ptqlens", "empty.db": "is empty"}
+        causes |= {"link.db": "into itself", "missing.db": "No such file", "data": "not a regular file"}
+        for name, cause in (causes | {self.model: "not a database"}).items():
+            self.refused(["history", "merge", "good.db", name], name, cause)
+        self.assertEqual(self.sql("SELECT * FROM runs"), [])
+
+    def test_a_failure_midway_adds_nothing_of_that_source(self):
+        self.sweep("1/1", "source.db")
+        self.ok("history", "list")
+        self.sql(
+            "CREATE TRIGGER t BEFORE INSERT ON results WHEN new.layer = 'a' BEGIN SELECT raise(FAIL, 'no room'); END"
+        )
+        self.refused(["history", "merge", "source.db"], "no room")
+        self.assertEqual(self.sql("SELECT * FROM runs"), [])
