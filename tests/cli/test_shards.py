@@ -46,6 +46,8 @@ class Shards(Merging):
         before = self.sql("SELECT * FROM results")
         merged = self.json(*sweep, "--cache", "unused")["results"]
         self.assertEqual(list(map(figures, merged)), list(map(figures, single)))
+        same = [option for option in options if option != "--measure"]
+        self.ok("plan", *sweep[1 : len(sweep) - len(options)], *same, "--bpw", 16, "-o", "plan.json")
         self.assertEqual(self.sql("SELECT * FROM results"), before)
         labels = [entry["label"] for entry in self.json("cache", "list", "--cache", "unused")["entries"]]
         self.assertEqual([label for label in labels if not label.endswith("its hash")], [])
@@ -197,7 +199,8 @@ class Merge(Merging):
         self.sweep("1/1", "source.db")
         self.ok("history", "list")
         self.sql(
-            "CREATE TRIGGER t BEFORE INSERT ON results WHEN new.layer = 'a' BEGIN SELECT raise(FAIL, 'no room'); END"
+            "CREATE TRIGGER t BEFORE INSERT ON results WHEN new.layer = 'a'"
+            " BEGIN SELECT raise(FAIL, 'no room'); END"
         )
         self.refused(["history", "merge", "source.db"], "no room")
         self.assertEqual(self.sql("SELECT * FROM runs"), [])

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# A sweep as a Slurm job array, and a job that merges its shards once all have succeeded:
+#
+#     sbatch --array=1-8 sweep.sbatch FOLDER MODEL [SWEEP OPTIONS...]
+#
+# FOLDER must be on a filesystem that all nodes share. The result is FOLDER/history.db.
+# After a failure, submit the same line again: each shard resumes where it stopped.
+#SBATCH --job-name=ptqlens
+#SBATCH --array=1-4
+#SBATCH --cpus-per-task=8
+#SBATCH --mem=8G
+#SBATCH --time=4:00:00
+set -euo pipefail
+
+folder=${1:?usage: sbatch --array=1-N sweep.sbatch FOLDER MODEL [SWEEP OPTIONS...]}
+shift
+export PTQLENS=${PTQLENS:-ptqlens}
+shard=$SLURM_ARRAY_TASK_ID shards=$SLURM_ARRAY_TASK_COUNT
+if [ "$SLURM_ARRAY_TASK_MIN-$SLURM_ARRAY_TASK_MAX" != "1-$shards" ]; then
+    echo "the array must be 1-N" >&2
+    exit 2
+fi
+
+if [ "$shard" -eq 1 ]; then
+    merge=("$PTQLENS" history merge --db "$folder/history.db")
+    for i in $(seq "$shards"); do merge+=("$folder/shard-$i.db"); done
+    printf '#!/usr/bin/env bash\n%s\n' "${merge[*]@Q}" |
+        sbatch --job-name=ptqlens-merge --time=10 --partition="$SLURM_JOB_PARTITION" \
+            --dependency="afterok:$SLURM_ARRAY_JOB_ID" --kill-on-invalid-dep=yes
+fi
+
+# SQLite's WAL mode cannot be shared between machines, so each shard has a history of its own.
+exec "$PTQLENS" sweep "$@" --shard "$shard/$shards" --threads "$SLURM_CPUS_PER_TASK" \
+    --db "$folder/shard-$shard.db" --cache "$folder/cache"
