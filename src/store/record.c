@@ -50,7 +50,7 @@ static bool record(Store *store, Run *run, const char *table, json_t *row, int64
     if (!store_begin(store, error))
         return false;
     /* Another program may have begun the run meanwhile, or deleted it. */
-    int64_t run_id;
+    int64_t run_id = 0;
     bool ok = (run->id || !run->resumes || recall_run(store, run, error)) &&
               store_integer(store, "SELECT id FROM runs WHERE id = :id",
                             json_pack("{sI}", "id", (json_int_t)run->id), &run_id, error) &&

@@ -90,7 +90,7 @@ class Shards(Merging):
             return {file.name: file.stat().st_ino for file in self.cache.glob("*-[0-9]*.ptqlens-cache")}
 
         holder = shard(1)
-        wait_until(lambda: any("hidden" in name for name in entries()))
+        wait_until(lambda: any(self.cache.glob("*.hidden-*")))
         holder.send_signal(signal.SIGSTOP)
         cancelled, patient = shard(2), shard(3)
         wait_until(lambda: all((self.folder / f"{number}.db").exists() for number in (2, 3)))
