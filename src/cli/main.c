@@ -1,4 +1,5 @@
 #include <gsl/gsl_errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +8,7 @@
 #include "plan/rules.h"
 #include "tui/tui.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, REUSED_BLOCK_BYTES = 32 << 20 };
 
 // clang-format off
 static const Command commands[] = {
@@ -99,6 +100,10 @@ static bool run(Arguments *arguments, char **argv, Error *error) {
 int main(int argc, char **argv) {
     (void)argc;
     gsl_set_error_handler_off();
+    /* Each block's buffers take the place of the last one's; fresh pages would cost a tenth more.
+     */
+    mallopt(M_MMAP_THRESHOLD, REUSED_BLOCK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 8 * REUSED_BLOCK_BYTES);
     Error error;
     Arguments arguments;
     bool ok = run(&arguments, argv, &error);

@@ -11,8 +11,7 @@ enum { BATCH = 512, BAND = 1024 };
 
 /* Turns logits into probabilities, and picks the label at `draw` in [0, 1). */
 static size_t sample(float *logits, size_t vocabulary, double draw) {
-    float peak;
-    scale_row(logits, vocabulary, 1 / exponentiate_row(logits, vocabulary, &peak));
+    softmax_row(logits, vocabulary, 1);
     size_t label = 0;
     while (label + 1 < vocabulary && (draw -= logits[label]) >= 0)
         label++;

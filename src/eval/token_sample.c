@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/vector.h"
 
 size_t token_sample_size(size_t inputs, size_t outputs) {
     return SAMPLED_TOKENS * (inputs + outputs);
@@ -19,7 +20,7 @@ TokenSample *token_sample_new(size_t inputs, size_t outputs, Error *error) {
     return sample;
 }
 
-static double energy(const float *values, size_t count) {
+VECTORIZED static double energy(const float *values, size_t count) {
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (size_t i = 0; i < count; i++)

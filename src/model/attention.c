@@ -1,12 +1,12 @@
 #include "model/attention.h"
 
-#include <cblas.h>
+#include <math.h>
 #include <omp.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "model/pointwise.h"
+#include "ptq/product.h"
 
 enum { QUERY_BAND = 64 };
 
@@ -36,18 +36,53 @@ static Band band_at(const Attention *attention, size_t window, size_t head, size
     return band;
 }
 
-/* weights[queries, keys] = softmax(scale · q·kᵀ), zero where a key is out of sight. */
+/* In these three, `pairs` is [queries, keys]. The others are whole arrays, shaped like q or k. */
+
+static void pair_up(Band band, const float *by_query, const float *by_key, float *pairs) {
+    ptq_product(&(PtqProduct){.left = {by_query + band.query_offset, band.query_stride, false},
+                              .right = {by_key + band.key_offset, band.key_stride, true},
+                              .out = pairs,
+                              .out_stride = band.keys,
+                              .rows = band.queries,
+                              .columns = band.keys,
+                              .depth = band.width});
+}
+
+static void sum_over_keys(Band band, const float *pairs, const float *by_key, float *by_query,
+                          bool adds) {
+    ptq_product(&(PtqProduct){.left = {pairs, band.keys, false},
+                              .right = {by_key + band.key_offset, band.key_stride, false},
+                              .out = by_query + band.query_offset,
+                              .out_stride = band.query_stride,
+                              .rows = band.queries,
+                              .columns = band.width,
+                              .depth = band.keys,
+                              .adds = adds});
+}
+
+static void add_over_queries(Band band, const float *pairs, const float *by_query, float *by_key) {
+    ptq_product(&(PtqProduct){.left = {pairs, band.keys, true},
+                              .right = {by_query + band.query_offset, band.query_stride, false},
+                              .out = by_key + band.key_offset,
+                              .out_stride = band.key_stride,
+                              .rows = band.keys,
+                              .columns = band.width,
+                              .depth = band.queries,
+                              .adds = true});
+}
+
+/* weights[queries, keys] = softmax(scale · q·kᵀ), zero where a key is out of sight. Whole rows are
+ * quicker than their visible parts, which end in the middle of a vector. */
 static void weigh_keys(const Attention *attention, Band band, float *weights) {
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, band.queries, band.keys, band.width,
-                attention->scale, attention->q + band.query_offset, band.query_stride,
-                attention->k + band.key_offset, band.key_stride, 0, weights, band.keys);
+    pair_up(band, attention->q, attention->k, weights);
     for (size_t i = 0; i < band.queries; i++) {
-        float *row = weights + i * band.keys, peak;
-        size_t begin = first_visible(attention, band.first_query + i) - band.first_key;
-        size_t end = band.first_query + i + 1 - band.first_key;
-        scale_row(row + begin, end - begin, 1 / exponentiate_row(row + begin, end - begin, &peak));
-        memset(row, 0, begin * sizeof *row);
-        memset(row + end, 0, (band.keys - end) * sizeof *row);
+        float *row = weights + i * band.keys;
+        size_t query = band.first_query + i;
+        for (size_t k = 0; k < first_visible(attention, query) - band.first_key; k++)
+            row[k] = -INFINITY;
+        for (size_t k = query + 1 - band.first_key; k < band.keys; k++)
+            row[k] = -INFINITY;
+        softmax_row(row, band.keys, attention->scale);
     }
 }
 
@@ -62,9 +97,7 @@ bool attention_forward(const Attention *attention, float *out, Error *error) {
         for (size_t first = 0; first < attention->length; first += QUERY_BAND) {
             Band band = band_at(attention, task / heads, task % heads, first);
             weigh_keys(attention, band, weights);
-            cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, band.queries, band.width,
-                        band.keys, 1, weights, band.keys, attention->v + band.key_offset,
-                        band.key_stride, 0, out + band.query_offset, band.query_stride);
+            sum_over_keys(band, weights, attention->v, out, false);
         }
     }
     free(scratch);
@@ -74,26 +107,13 @@ bool attention_forward(const Attention *attention, float *out, Error *error) {
 /* `weights` and `d_scores` each have room for a band. */
 static void band_backward(const Attention *attention, Band band, const float *d_out,
                           float *const gradients[3], float *weights, float *d_scores) {
-    d_out += band.query_offset;
     weigh_keys(attention, band, weights);
-    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, band.keys, band.width, band.queries, 1,
-                weights, band.keys, d_out, band.query_stride, 1, gradients[2] + band.key_offset,
-                band.key_stride);
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, band.queries, band.keys, band.width, 1,
-                d_out, band.query_stride, attention->v + band.key_offset, band.key_stride, 0,
-                d_scores, band.keys);
-    for (size_t i = 0; i < band.queries; i++) {
-        const float *p = weights + i * band.keys;
-        float *d = d_scores + i * band.keys, mean = cblas_sdot(band.keys, p, 1, d, 1);
-        for (size_t k = 0; k < band.keys; k++)
-            d[k] = p[k] * (d[k] - mean);
-    }
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, band.queries, band.width, band.keys,
-                attention->scale, d_scores, band.keys, attention->k + band.key_offset,
-                band.key_stride, 1, gradients[0] + band.query_offset, band.query_stride);
-    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, band.keys, band.width, band.queries,
-                attention->scale, d_scores, band.keys, attention->q + band.query_offset,
-                band.query_stride, 1, gradients[1] + band.key_offset, band.key_stride);
+    add_over_queries(band, weights, d_out, gradients[2]);
+    pair_up(band, d_out, attention->v, d_scores);
+    for (size_t at = 0; at < band.queries * band.keys; at += band.keys)
+        softmax_row_backward(weights + at, band.keys, attention->scale, d_scores + at);
+    sum_over_keys(band, d_scores, attention->k, gradients[0], true);
+    add_over_queries(band, d_scores, attention->q, gradients[1]);
 }
 
 bool attention_backward(const Attention *attention, const float *d_out, float *const gradients[3],

@@ -1,5 +1,5 @@
-/* Large products, cut into tiles that depend on the shapes alone. Each tile is one BLAS call on
- * one thread, so the bits are the same for any thread count, and work stops within a few tiles. */
+/* Large products, cut into tiles for one thread each. The bits are the same for any thread count,
+ * and work stops within a few tiles. */
 #pragma once
 
 #include <stddef.h>
@@ -20,7 +20,7 @@ bool linear_forward(Linear linear, const float *x, size_t tokens, float *y,
 bool linear_backward(Linear linear, const float *dy, size_t tokens, float *dx,
                      const Progress *progress, Error *error);
 
-/* Adds xᵀx to the lower triangle of gram[columns, columns]. */
+/* Adds xᵀx to the lower triangle of gram[columns, columns], and may change the upper. */
 bool gram_add(float *gram, const float *x, size_t tokens, size_t columns, const Progress *progress,
               Error *error);
 

@@ -113,27 +113,37 @@ void rope_row(const Architecture *architecture, const float *angles, const float
         }
 }
 
-VECTORIZED static float exponentiate(float *x, size_t width, float *peak) {
+VECTORIZED static void softmax(float *x, size_t width, float scale) {
     float largest = x[0], sum = 0;
 #pragma omp simd reduction(max : largest)
     for (size_t i = 0; i < width; i++)
         largest = x[i] > largest ? x[i] : largest;
 #pragma omp simd reduction(+ : sum)
     for (size_t i = 0; i < width; i++) {
-        x[i] = vector_exp(x[i] - largest);
+        x[i] = vector_exp(scale * (x[i] - largest));
         sum += x[i];
     }
-    *peak = largest;
-    return sum;
-}
-
-float exponentiate_row(float *x, size_t width, float *peak) {
-    return exponentiate(x, width, peak);
-}
-
-void scale_row(float *x, size_t width, float scale) {
+    float share = 1 / sum;
     for (size_t i = 0; i < width; i++)
-        x[i] *= scale;
+        x[i] *= share;
+}
+
+void softmax_row(float *x, size_t width, float scale) {
+    softmax(x, width, scale);
+}
+
+VECTORIZED static void softmax_backward(const float *y, size_t width, float scale,
+                                        float *restrict d) {
+    float mean = 0;
+#pragma omp simd reduction(+ : mean)
+    for (size_t i = 0; i < width; i++)
+        mean += y[i] * d[i];
+    for (size_t i = 0; i < width; i++)
+        d[i] = scale * y[i] * (d[i] - mean);
+}
+
+void softmax_row_backward(const float *y, size_t width, float scale, float *d) {
+    softmax_backward(y, width, scale, d);
 }
 
 void norm_row_backward(const Norm *norm, const float *x, const float *dy, float *restrict dx) {

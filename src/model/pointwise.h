@@ -24,9 +24,11 @@ void rope_angles(const Rope *rope, size_t length, float *angles);
 void rope_row(const Architecture *architecture, const float *angles, const float *x, size_t width,
               float *y);
 
-/* Turns x into exp(x − max) and returns its sum, with the maximum in *peak. */
-float exponentiate_row(float *x, size_t width, float *peak);
-void scale_row(float *x, size_t width, float scale);
+/* Turns x into softmax(scale · x), for a positive scale. */
+void softmax_row(float *x, size_t width, float scale);
+
+/* Turns d, the gradient of that result y, into the gradient of x. */
+void softmax_row_backward(const float *y, size_t width, float scale, float *d);
 
 /* Each of these adds to dx the gradient that dy, at the output, gives its input. */
 void norm_row_backward(const Norm *norm, const float *x, const float *dy, float *dx);

@@ -76,22 +76,65 @@ static void update_range(Profile *profile) {
     }
 }
 
-void profile_add(Profile *profile, const float *values, size_t rows, size_t first_row) {
-    size_t columns = profile->columns;
-    for (size_t r = 0; r < rows; r++, profile->rows++) {
-        const float *row = values + r * columns;
-        add_powers(profile->power_sums, row, columns);
-        bool is_first = profile->rows == 0;
-        float floor = outlier_floor(profile);
+VECTORIZED static float largest_magnitude(const float *values, size_t count) {
+    float largest = 0;
+#pragma omp simd reduction(max : largest)
+    for (size_t i = 0; i < count; i++)
+        largest = fabsf(values[i]) > largest ? fabsf(values[i]) : largest;
+    return largest;
+}
+
+VECTORIZED static void find_ranges(const float *values, size_t stride, size_t rows, size_t columns,
+                                   float *restrict low, float *restrict high) {
+    for (size_t c = 0; c < columns; c++)
+        low[c] = high[c] = values[c];
+    for (size_t r = 1; r < rows; r++)
         for (size_t c = 0; c < columns; c++) {
-            float x = row[c];
-            Channel *channel = &profile->channels[c];
-            profile->bins[float_to_bits(x) >> 16]++;
-            if (is_first || x < channel->low || x > channel->high)
-                widen_channel(channel, (Channel){x, x, first_row + r}, is_first);
-            if (fabsf(x) > floor)
-                offer_outlier(profile, (Outlier){first_row + r, c, x});
+            float x = values[r * stride + c];
+            low[c] = x < low[c] ? x : low[c];
+            high[c] = x > high[c] ? x : high[c];
         }
+}
+
+/* Only a channel whose peak grows is searched for the row of that peak. */
+static void widen_channels(Profile *profile, const float *values, size_t rows, size_t first_row) {
+    enum { STRIP = 512 };
+    size_t columns = profile->columns;
+    bool is_first = profile->rows == 0;
+    for (size_t first = 0; first < columns; first += STRIP) {
+        size_t count = size_min(STRIP, columns - first);
+        float low[STRIP], high[STRIP];
+        find_ranges(values + first, columns, rows, count, low, high);
+        for (size_t i = 0; i < count; i++) {
+            Channel found = {low[i], high[i], first_row}, *channel = &profile->channels[first + i];
+            float peak = channel_peak(&found);
+            if (is_first || peak > channel_peak(channel))
+                for (const float *x = values + first + i; fabsf(*x) < peak; x += columns)
+                    found.peak_row++;
+            widen_channel(channel, found, is_first);
+        }
+    }
+}
+
+static void add_row_values(Profile *profile, const float *row, size_t number) {
+    size_t columns = profile->columns;
+    add_powers(profile->power_sums, row, columns);
+    for (size_t c = 0; c < columns; c++)
+        profile->bins[float_to_bits(row[c]) >> 16]++;
+    if (largest_magnitude(row, columns) > outlier_floor(profile))
+        for (size_t c = 0; c < columns; c++)
+            offer_outlier(profile, (Outlier){number, c, row[c]});
+}
+
+void profile_add(Profile *profile, const float *values, size_t rows, size_t first_row) {
+    enum { BAND = 32 }; /* rows that are read twice while they are in the cache */
+    for (size_t first = 0; first < rows; first += BAND) {
+        const float *band = values + first * profile->columns;
+        size_t count = size_min(BAND, rows - first);
+        widen_channels(profile, band, count, first_row + first);
+        for (size_t r = 0; r < count; r++)
+            add_row_values(profile, band + r * profile->columns, first_row + first + r);
+        profile->rows += count;
     }
     update_range(profile);
 }

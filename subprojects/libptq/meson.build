@@ -44,6 +44,7 @@ sources = files(
   'src/integer.c',
   'src/output_error.c',
   'src/pack.c',
+  'src/product.c',
   'src/prune.c',
   'src/quantize.c',
   'src/runtime.c',

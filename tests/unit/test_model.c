@@ -88,8 +88,8 @@ static float *head_gradient(Run *run) {
     const Layer *head = &run->model->layers[run->model->head_layer];
     float *ids = expected_values(run, "ids");
     for (size_t t = 0; t < run->tokens; t++) {
-        float *row = run->logits + t * head->rows, peak;
-        scale_row(row, head->rows, 1 / exponentiate_row(row, head->rows, &peak));
+        float *row = run->logits + t * head->rows;
+        softmax_row(row, head->rows, 1);
         row[(size_t)ids[t]] -= 1;
     }
     float *gradient = memory_new(run->tokens * head->columns, sizeof *gradient, &error);

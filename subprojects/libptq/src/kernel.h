@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "product_kernel.h"
 #include "ptq/quantize.h"
 #include "token_kernel.h"
 
@@ -108,6 +109,16 @@ typedef struct {
                           int32_t *outside);
 
     PtqTokenKernel token;
+
+    /* The rest are NULL where products go to BLAS. */
+
+    void (*multiply_tile)(const PtqProductTile *tile);
+    void (*copy_rows)(const float *source, size_t stride, size_t rows, size_t columns, float *out,
+                      size_t out_stride);
+
+    /* panel[columns, lanes] = the transpose of at most `lanes` rows. */
+    void (*turn_rows)(const float *source, size_t stride, size_t rows, size_t columns,
+                      float *panel);
 } PtqKernel;
 
 extern const PtqKernel ptq_kernel_portable, ptq_kernel_avx2, ptq_kernel_avx512;

@@ -1,12 +1,16 @@
 /* Defines the table KERNEL. The including file gives its KERNEL_NAME, the floats in a vector
  * (WIDTH), the vectors in a panel's column (VECTORS), and MULTIPLY_ADD, MINIMUM and MAXIMUM. The
- * last two return their second operand when the first is NaN. */
+ * last two return their second operand when the first is NaN. It defines OWN_PRODUCTS if it can
+ * outrun BLAS. */
 #pragma once
 
 #include "kernels/grid_loops.h"
 #include "kernels/prune_loops.h"
 #include "kernels/sweep_loops.h"
 #include "kernels/token_loops.h"
+#ifdef OWN_PRODUCTS
+#include "kernels/product_loops.h"
+#endif
 
 const PtqKernel KERNEL = {
     .name = KERNEL_NAME,
@@ -22,4 +26,9 @@ const PtqKernel KERNEL = {
     .select_magnitudes = select_magnitudes,
     .count_outside = count_outside,
     .token = {token_range, token_widen, token_outside, token_bin, token_round},
+#ifdef OWN_PRODUCTS
+    .multiply_tile = multiply_tile,
+    .copy_rows = copy_rows,
+    .turn_rows = turn_rows,
+#endif
 };

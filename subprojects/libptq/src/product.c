@@ -1,0 +1,95 @@
+/* A few panels of the right operand stay in the second-level cache while the rows of the left one
+ * pass by. Each entry is summed in the order of its depth. */
+#include "ptq/product.h"
+
+#include <cblas.h>
+#include <string.h>
+
+#include "kernel.h"
+#include "support.h"
+
+enum {
+    MOST_DEPTH = 768,
+    PANEL_FLOATS = MOST_DEPTH * 3 * PTQ_MAX_LANES,
+    STRIP_ROWS = 8 * PTQ_TILE, /* of a transposed left operand, copied at a time */
+};
+
+static _Thread_local _Alignas(64) float panels[PANEL_FLOATS], strip[MOST_DEPTH * STRIP_ROWS];
+
+typedef struct {
+    size_t first, count;
+} Span;
+
+static void pack_panels(const PtqKernel *kernel, PtqOperand right, Span depth, Span columns) {
+    size_t lanes = kernel->lanes;
+    for (size_t at = 0; at < columns.count; at += lanes) {
+        size_t first = columns.first + at, used = ptq_min(lanes, columns.count - at);
+        float *panel = panels + at * depth.count;
+        if (used < lanes)
+            memset(panel, 0, depth.count * lanes * sizeof *panel);
+        if (right.transposed)
+            kernel->turn_rows(right.values + first * right.stride + depth.first, right.stride, used,
+                              depth.count, panel);
+        else
+            kernel->copy_rows(right.values + depth.first * right.stride + first, right.stride,
+                              depth.count, used, panel, lanes);
+    }
+}
+
+static void multiply_strip(const PtqKernel *kernel, const PtqProduct *product, Span rows,
+                           Span depth, Span columns) {
+    PtqOperand left = product->left;
+    PtqProductTile tile = {.row_stride = left.transposed ? 1 : left.stride,
+                           .depth_stride = left.transposed ? STRIP_ROWS : 1,
+                           .depth = depth.count,
+                           .out_stride = product->out_stride,
+                           .adds = product->adds || depth.first > 0};
+    if (left.transposed)
+        kernel->copy_rows(left.values + depth.first * left.stride + rows.first, left.stride,
+                          depth.count, rows.count, strip, STRIP_ROWS);
+    for (size_t r = 0; r < rows.count; r += PTQ_TILE) {
+        size_t row = rows.first + r;
+        tile.rows = ptq_min(PTQ_TILE, rows.count - r);
+        tile.left = left.transposed ? strip + r : left.values + row * left.stride + depth.first;
+        for (size_t at = 0; at < columns.count; at += kernel->lanes) {
+            if (product->lower_only && columns.first + at >= row + tile.rows)
+                break;
+            tile.columns = ptq_min(kernel->lanes, columns.count - at);
+            tile.panel = panels + at * depth.count;
+            tile.out = product->out + row * product->out_stride + columns.first + at;
+            kernel->multiply_tile(&tile);
+        }
+    }
+}
+
+static void multiply_with_blas(const PtqProduct *p) {
+    cblas_sgemm(CblasRowMajor, p->left.transposed ? CblasTrans : CblasNoTrans,
+                p->right.transposed ? CblasTrans : CblasNoTrans, (int)p->rows, (int)p->columns,
+                (int)p->depth, 1, p->left.values, (int)p->left.stride, p->right.values,
+                (int)p->right.stride, p->adds ? 1 : 0, p->out, (int)p->out_stride);
+}
+
+void ptq_product(const PtqProduct *product) {
+    const PtqKernel *kernel = ptq_kernel();
+    if (!kernel->multiply_tile) {
+        multiply_with_blas(product);
+        return;
+    }
+    size_t step = ptq_pieces(product->depth, ptq_pieces(product->depth, MOST_DEPTH));
+    size_t width = PANEL_FLOATS / step / PTQ_MAX_LANES * PTQ_MAX_LANES;
+    for (size_t column = 0; column < product->columns; column += width) {
+        Span columns = {column, ptq_min(width, product->columns - column)};
+        for (size_t k = 0; k < product->depth; k += step) {
+            Span depth = {k, ptq_min(step, product->depth - k)};
+            pack_panels(kernel, product->right, depth, columns);
+            for (size_t row = 0; row < product->rows; row += STRIP_ROWS)
+                multiply_strip(kernel, product,
+                               (Span){row, ptq_min(STRIP_ROWS, product->rows - row)}, depth,
+                               columns);
+        }
+    }
+}
+
+bool ptq_product_uses_blas(void) {
+    return !ptq_kernel()->multiply_tile;
+}
