@@ -13,6 +13,7 @@ unit_tests = [
   'hub',
   'knapsack',
   'model',
+  'preview',
   'stats',
   'token',
   'token_sample',
@@ -57,3 +58,4 @@ foreach module : slow_modules + quick_modules
 endforeach
 
 benchmark('planner', executable('bench_planner', 'bench/planner.c', dependencies: core))
+executable('bench_preview_error', 'bench/preview_error.c', dependencies: core, build_by_default: false)

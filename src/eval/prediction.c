@@ -39,12 +39,12 @@ static bool add_sampled_tokens(Sensitivity *s, const Subject *subject, const Sub
 
 /* GPTQ fits n numbers a row to T tokens, so on other tokens its error is larger by about
  * (T + n) / (T − n), as for any least-squares fit. The activations' part is not fitted. */
-static double optimism(const Subject *subject, const Measurement *m) {
-    if (m->quantized->scheme.method != PTQ_GPTQ || !(m->output_error > 0))
+double prediction_optimism(const Subject *subject, const PtqScheme *scheme, double of_weights) {
+    if (scheme->method != PTQ_GPTQ)
         return 1;
     double n = (double)subject->layer->columns;
     double tokens = fmax((double)calibration_tokens(subject->calibration, subject->index), 2 * n);
-    return 1 + 2 * n / (tokens - n) * fmin(m->from_weights / m->output_error, 1);
+    return 1 + 2 * n / (tokens - n) * fmin(of_weights, 1);
 }
 
 bool predict_kl(Sensitivity *s, const Subject *subject, const Measurement *m, double *kl,
@@ -58,6 +58,7 @@ bool predict_kl(Sensitivity *s, const Subject *subject, const Measurement *m, do
         return true;
     if (!add_sampled_tokens(s, subject, &m->quantized->substitute, kl, progress, error))
         return false;
-    *kl *= optimism(subject, m);
+    *kl *= prediction_optimism(subject, &m->quantized->scheme,
+                               m->output_error > 0 ? m->from_weights / m->output_error : 0);
     return true;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "study/inspect.h"
+#include "study/preview.h"
 #include "study/worker_errand.h"
 
 enum { REQUEST_MAX_SCHEMES = 16, REQUEST_MAX_LOOKS = 64 };
@@ -37,6 +38,7 @@ typedef struct {
     uint64_t visit;
     size_t layer;
     PtqScheme schemes[REQUEST_MAX_SCHEMES]; /* tried in this order */
+    bool previews[REQUEST_MAX_SCHEMES];     /* which to preview before any is tried, if slow */
     size_t scheme_count;
     Look looks[REQUEST_MAX_LOOKS]; /* taken in this order, after the schemes */
     size_t look_count;
@@ -54,6 +56,7 @@ typedef enum {
     EVENT_WEIGHTS, /* data, a Profile */
     EVENT_INPUTS,  /* data, a Profile */
     EVENT_LOOK,    /* look and data */
+    EVENT_PREVIEW, /* preview; it never fails, as the trial that follows tells the cause */
     EVENT_TRIAL,   /* trial, whose scheme is always set; an incomplete one is sent again */
     EVENT_TRACED,  /* from now on the layer's trials have a predicted KL */
     /* These answer errands, and may fail in the same way. */
@@ -83,6 +86,7 @@ typedef struct {
         };
         TextSummary text;
         Trial trial;
+        Preview preview;
         Look look;
     };
     Error error;

@@ -111,6 +111,14 @@ static bool send_profile(Jobs *jobs, EventKind kind) {
     return answer(jobs, &event, event.data != NULL);
 }
 
+static void send_preview(Jobs *jobs, const PtqScheme *scheme) {
+    Event event = {.kind = EVENT_PREVIEW};
+    size_t layer = jobs->request.layer, rows = study_preview_rows(jobs->study, layer, scheme);
+    if (rows && study_preview(jobs->study, layer, scheme, rows, &event.preview, &jobs->trying,
+                              &event.error))
+        answer(jobs, &event, true);
+}
+
 static void send_trial(Jobs *jobs, const PtqScheme *scheme) {
     Event event = {.kind = EVENT_TRIAL};
     bool succeeded = study_try(jobs->study, jobs->request.layer, scheme, &event.trial,
@@ -118,7 +126,8 @@ static void send_trial(Jobs *jobs, const PtqScheme *scheme) {
     event.trial.scheme = *scheme;
     if (succeeded && ptq_scheme_equal(scheme, &jobs->request.current.scheme))
         jobs->request.current = event.trial;
-    answer(jobs, &event, succeeded);
+    if (answer(jobs, &event, succeeded) && !trial_is_off(jobs))
+        study_prepare_previews(jobs->study, jobs->request.layer, scheme);
 }
 
 static void send_look(Jobs *jobs, const Look *look) {
@@ -138,6 +147,9 @@ static void answer_request(Jobs *jobs) {
     if (!jobs->done.inputs && !jobs->waiting && !visit_is_over(jobs) &&
         model_has_input(study_model(jobs->study), request->layer))
         jobs->done.inputs = send_profile(jobs, EVENT_INPUTS);
+    for (size_t i = 0; i < request->scheme_count && !trial_is_off(jobs); i++)
+        if (request->previews[i])
+            send_preview(jobs, &request->schemes[i]);
     for (size_t i = 0; i < request->scheme_count && !trial_is_off(jobs); i++)
         if (!jobs->waiting || !scheme_needs_calibration(&request->schemes[i]))
             send_trial(jobs, &request->schemes[i]);

@@ -123,6 +123,7 @@ void layer_update_rows(App *app) {
         if (known && known->status != ROW_FAILED) {
             row->status = known->status;
             row->trial = known->trial;
+            row->preview = known->preview;
         }
     }
     follow_current_grid(state);
@@ -227,12 +228,20 @@ static void receive_trial(LayerState *state, const Event *event) {
     follow_current_grid(state);
 }
 
+static void receive_preview(LayerState *state, const Preview *preview) {
+    SchemeRow *row = find_row(state->rows, state->row_count, &preview->scheme);
+    if (row)
+        row->preview = *preview;
+}
+
 static void receive(App *app, Event *event) {
     LayerState *state = &app->layer;
     if (event->visit != state->visit)
         return;
     if (event->kind == EVENT_LOOK)
         answers_take(&state->answers, event); /* its pane tells of a failure */
+    if (event->kind == EVENT_PREVIEW)
+        receive_preview(state, &event->preview);
     if (event->kind == EVENT_WEIGHTS)
         answer_take(&state->weights, event);
     else if (event->kind == EVENT_INPUTS)
@@ -262,9 +271,13 @@ static bool take_request(App *app, Request *request) {
         return false;
     state->request_due = false;
     *request = (Request){.visit = state->visit, .layer = state->index};
-    for (size_t i = 0; i < state->row_count; i++)
-        if (!is_final(state, &state->rows[i]))
-            request->schemes[request->scheme_count++] = state->rows[i].scheme;
+    for (const SchemeRow *row = state->rows; row < state->rows + state->row_count; row++) {
+        if (is_final(state, row))
+            continue;
+        request->previews[request->scheme_count] =
+            row->status == ROW_PENDING && !row_shows_preview(row);
+        request->schemes[request->scheme_count++] = row->scheme;
+    }
     request->current = state->rows[0].trial;
     request->current.scheme = state->rows[0].scheme;
     request->current.complete = is_final(state, &state->rows[0]);
@@ -281,7 +294,8 @@ const View layer_view = {
     .title = "Layer",
     .legend =
         "SQNR compares the layer's output with the original's; 6 dB is about one bit. \"Against "
-        "pinned\" is the predicted KL, or else the error, as a multiple of the latest pin's. ┊ "
+        "pinned\" is the predicted KL, or else the error, as a multiple of the latest pin's. ~ "
+        "marks a preview from a sample of rows, until the exact figure comes. ┊ "
         "marks the mean ends of the grids: "
         "beyond them some weights are clipped (amber), and beyond the widest grid all are (red). "
         "Ticks under a histogram are the levels of the grid that holds its largest value.",

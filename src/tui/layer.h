@@ -15,8 +15,13 @@ typedef struct {
     PtqScheme scheme;
     bool pinned;
     RowStatus status;
-    Trial trial; /* when partial or done */
+    Trial trial;     /* when partial or done */
+    Preview preview; /* shown while it is pending; of no rows until there is one */
 } SchemeRow;
+
+static inline bool row_shows_preview(const SchemeRow *row) {
+    return row->status == ROW_PENDING && row->preview.rows > 0;
+}
 
 typedef struct {
     size_t index;

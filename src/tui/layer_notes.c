@@ -99,7 +99,13 @@ int notes_draw(const App *app, Rect rect) {
     text_format(line, sizeof line, "%s%s",
                 (diagnosis ? &diagnosis->trial.result : &result)->diagnosis,
                 has_remedy ? " (press f)" : "");
-    add_note(&notes, has_remedy ? "→" : "", STYLE_GOOD, style, line);
+    if (row_shows_preview(row)) {
+        text_format(line, sizeof line, "preview from %zu of %zu rows; the exact result follows",
+                    row->preview.rows, app->model->layers[state->index].rows);
+        add_note(&notes, "~", STYLE_WARNING, STYLE_WARNING, line);
+    } else {
+        add_note(&notes, has_remedy ? "→" : "", STYLE_GOOD, style, line);
+    }
 
     const Profile *inputs = state->inputs.data;
     if (inputs && inputs->rows < 2 * inputs->columns) {

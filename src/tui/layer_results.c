@@ -22,7 +22,26 @@ enum {
 };
 
 static bool has_figures(const SchemeRow *row) {
-    return row->status == ROW_PARTIAL || row->status == ROW_DONE;
+    return row->status == ROW_PARTIAL || row->status == ROW_DONE || row_shows_preview(row);
+}
+
+static Result figures_of(const SchemeRow *row) {
+    if (!row_shows_preview(row))
+        return row->trial.result;
+    Result result = result_empty();
+    result.bits_per_weight = row->preview.bits_per_weight;
+    result.bytes = row->preview.bytes;
+    result.weight_error = row->preview.weight_error;
+    result.output_error = row->preview.output_error;
+    result.predicted_kl = row->preview.predicted_kl;
+    return result;
+}
+
+static void mark_as_preview(TableCell *cell) {
+    TableCell plain = *cell;
+    if (strpbrk(plain.text, "0123456789") || strcmp(plain.text, "exact") == 0)
+        text_format(cell->text, sizeof cell->text, "~%s", plain.text);
+    cell->style = STYLE_FAINT;
 }
 
 static void set_figure(TableCell *cell, Figure figure) {
@@ -34,14 +53,16 @@ static void fill_comparison(const LayerState *state, size_t index, TableCell *ce
     const SchemeRow *baseline = &state->rows[state->baseline];
     if (state->pin_count == 0 || index == state->baseline || !has_figures(baseline))
         return;
-    const Result *ours = &state->rows[index].trial.result, *theirs = &baseline->trial.result;
-    const double measures[][2] = {{ours->predicted_kl, theirs->predicted_kl},
-                                  {ours->output_error, theirs->output_error},
-                                  {ours->weight_error, theirs->weight_error}};
+    Result ours = figures_of(&state->rows[index]), theirs = figures_of(baseline);
+    const double measures[][2] = {{ours.predicted_kl, theirs.predicted_kl},
+                                  {ours.output_error, theirs.output_error},
+                                  {ours.weight_error, theirs.weight_error}};
     for (size_t i = 0; i < COUNT_OF(measures); i++)
         if (isfinite(measures[i][0] + measures[i][1])) {
             set_figure(cell, figure_change(measures[i][0], measures[i][1]));
             cell->style = measures[i][0] <= measures[i][1] ? STYLE_GOOD : STYLE_BAD;
+            if (row_shows_preview(&state->rows[index]) || row_shows_preview(baseline))
+                mark_as_preview(cell);
             return;
         }
 }
@@ -59,7 +80,7 @@ static void fill_measurement(const App *app, const SchemeRow *row, TableCell *ce
 static void fill_figure(const App *app, size_t index, size_t column, TableCell *cell) {
     const LayerState *state = &app->layer;
     const SchemeRow *row = &state->rows[index];
-    const Result *result = &row->trial.result;
+    const Result figures = figures_of(row), *result = &figures;
     switch (column) {
     case BITS:
         text_format(cell->text, sizeof cell->text, "%.2f", result->bits_per_weight);
@@ -71,7 +92,7 @@ static void fill_figure(const App *app, size_t index, size_t column, TableCell *
         set_figure(cell, figure_sqnr(result->weight_error));
         break;
     case SQNR:
-        set_figure(cell, row->status == ROW_DONE || state->inputs.failed
+        set_figure(cell, row->status != ROW_PARTIAL || state->inputs.failed
                              ? figure_sqnr(result->output_error)
                              : (Figure){"…"});
         break;
@@ -88,10 +109,14 @@ static void fill_figure(const App *app, size_t index, size_t column, TableCell *
         fill_comparison(state, index, cell);
         break;
     default:
-        set_figure(cell, figure_duration(result->solve_seconds));
+        set_figure(cell,
+                   row_shows_preview(row) ? (Figure){"…"} : figure_duration(result->solve_seconds));
         cell->style = STYLE_FAINT;
         break;
     }
+    if (row_shows_preview(row) &&
+        (column == WEIGHT_SQNR || column == SQNR || column == PREDICTED_KL))
+        mark_as_preview(cell);
 }
 
 static size_t main_column(const App *app) {
@@ -116,6 +141,7 @@ const char *results_folded_words(const App *app, int width, char text[PTQ_SCHEME
 typedef struct {
     const App *app;
     const char *folded; /* or NULL */
+    int width;          /* of the schemes' column */
 } SchemeList;
 
 static char *write_scheme(const SchemeList *listing, const PtqScheme *scheme, char *text) {
@@ -130,7 +156,11 @@ static void fill_cell(const void *context, size_t index, size_t column, TableCel
     const SchemeRow *row = &app->layer.rows[index];
     cell->style = index == 0 ? STYLE_STRONG : STYLE_PLAIN;
     if (column == SCHEME) {
-        write_scheme(context, &row->scheme, cell->text);
+        static const char label[] = " preview";
+        size_t used = strlen(write_scheme(context, &row->scheme, cell->text));
+        if (row_shows_preview(row) &&
+            paint_width(cell->text) + paint_width(label) <= ((const SchemeList *)context)->width)
+            text_format(cell->text + used, sizeof cell->text - used, "%s", label);
         cell->style = index == 0 ? STYLE_ACCENT : row->pinned ? STYLE_PIN : STYLE_PLAIN;
     } else if (has_figures(row)) {
         fill_figure(app, index, column, cell);
@@ -167,19 +197,23 @@ void pane_results(const App *app, Rect rect) {
     };
     rect = rect_inset(rect, rect.width >= 40, 0);
     char current[PTQ_SCHEME_TEXT];
-    SchemeList listing = {app, results_folded_words(app, rect.width, current)};
+    SchemeList listing = {.app = app, .folded = results_folded_words(app, rect.width, current)};
     columns[main_column(app)].priority = 7;
     columns[SCHEME].width = 26; /* most schemes fit, so the columns stay put as keys are pressed */
     for (const SchemeRow *row = state->rows; row < state->rows + state->row_count; row++) {
         char text[PTQ_SCHEME_TEXT];
         columns[SCHEME].width =
             int_max(columns[SCHEME].width, paint_width(write_scheme(&listing, &row->scheme, text)));
-        if (has_figures(row) && isfinite(row->trial.result.predicted_kl))
+        if (has_figures(row) && isfinite(figures_of(row).predicted_kl))
             columns[PREDICTED_KL].priority = 5;
         const Score *score = scores_find(app, state->index, &row->scheme);
         if (score && isfinite(score->result.measured_kl))
             columns[MEASURED_KL].priority = 4;
     }
     draw_marks(state, rect_cut_left(&rect, 2));
-    table_draw(&(Table){columns, COLUMN_COUNT, state->row_count, fill_cell, &listing}, rect);
+    Table table = {columns, COLUMN_COUNT, state->row_count, fill_cell, &listing};
+    int widths[COLUMN_COUNT];
+    table_fit(&table, rect.width, widths);
+    listing.width = widths[SCHEME];
+    table_draw(&table, rect);
 }

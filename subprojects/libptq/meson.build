@@ -20,7 +20,7 @@ includes = include_directories('include', 'src')
 kernel_flags = {'portable': []}
 if simd
   avx512 = ['-mavx512f', '-mavx512bw', '-mfma']
-  kernel_flags += {'avx2': ['-mavx2', '-mfma'], 'avx512': avx512,
+  kernel_flags += {'avx2': ['-mavx2', '-mfma'], 'avx512': avx512, 'avx512narrow': avx512,
                    'avx512vnni': avx512 + ['-mavx512vnni']}
 endif
 kernels = []
@@ -36,14 +36,18 @@ sources = files(
   'src/cholesky.c',
   'src/clip_limit.c',
   'src/factor.c',
+  'src/forecast.c',
+  'src/forecast_grids.c',
   'src/ggml_blocks.c',
   'src/ggml_quantize.c',
   'src/ggml_types.c',
   'src/grids.c',
   'src/hessian.c',
   'src/integer.c',
+  'src/outline.c',
   'src/output_error.c',
   'src/pack.c',
+  'src/preview.c',
   'src/product.c',
   'src/prune.c',
   'src/quantize.c',

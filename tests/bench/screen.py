@@ -23,6 +23,7 @@ from pathlib import Path
 
 WIDTH, HEIGHT = 80, 24
 QUIET_SECONDS = 1.0
+FRAME_GAP_SECONDS = 0.002
 # The program is told that this is a VT52: few sequences to follow, and no scrolling regions.
 SEQUENCE = re.compile(rb"\x1bY(.)(.)|\x1b([^Y])|([^\x1b])", re.DOTALL)
 MOVES = {b"A": (-1, 0), b"B": (1, 0), b"C": (0, 1), b"D": (0, -1), b"\n": (1, 0), b"\b": (0, -1)}
@@ -87,10 +88,16 @@ class Session:
         return True
 
     def wait_for(self, pattern: str) -> float:
-        while not re.search(pattern, self.screen.text()):
-            if not self.read(300):
+        """A frame comes in pieces, and half of one may show a new scheme beside the old figures."""
+        shown = time.perf_counter()
+        while True:
+            found = re.search(pattern, self.screen.text())
+            if self.read(FRAME_GAP_SECONDS if found else 300):
+                shown = time.perf_counter()
+            elif found:
+                return shown
+            else:
                 raise SystemExit(f"no {pattern!r} on the screen:\n{self.screen.text()}")
-        return time.perf_counter()
 
     def wait_until_idle(self) -> None:
         """The header shows the token count, or nothing after the tabs, only when no work is going on."""
@@ -111,13 +118,13 @@ def time_first_screen(command: list[str]) -> float:
 
 def time_toggles(command: list[str], count: int) -> list[float]:
     session = Session(command)
-    session.wait_for(r"> +gptq,w4,.* dB")
+    session.wait_for(r"> +gptq,w4,[^~\n]* dB")
     session.wait_until_idle()
     times = []
     for key, bits in [(b"-", 3), (b"+", 4)] * (count // 2):
         pressed = time.perf_counter()
         os.write(session.master, key)
-        times.append(session.wait_for(rf"> +gptq,w{bits},.* dB") - pressed)
+        times.append(session.wait_for(rf"> +gptq,w{bits},[^~\n]* dB") - pressed)
         while session.read(0.15):  # a person's pause between keys
             pass
     session.close()

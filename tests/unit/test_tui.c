@@ -314,6 +314,23 @@ static void requests_ask_only_for_what_is_missing(void **state) {
     check_request(app, "gptq,w3,g64,asym rtn,w3,g64,asym gptq,w4,row,asym");
 }
 
+static void a_preview_only_fills_the_wait(void **state) {
+    App *app = *state;
+    const SchemeRow *row = &app->layer.rows[0];
+    Event event = {EVENT_PREVIEW, app->layer.visit, .preview = {ptq_scheme_default(), .rows = 16}};
+    app_receive(app, &event);
+    type(app, "p");
+    assert_true(row_shows_preview(row));
+    Request request;
+    assert_true(app_take_request(app, &request));
+    assert_int_equal(request.scheme_count, 2);
+    assert_true(!request.previews[0] && request.previews[1] && !request.current.complete);
+    app_receive(app, &(Event){EVENT_TRIAL, app->layer.visit,
+                              .trial = {.scheme = ptq_scheme_default(), .complete = true}});
+    app_receive(app, &event);
+    assert_false(row_shows_preview(row));
+}
+
 static void a_layer_with_no_input_gets_rtn(void **state) {
     App *app = *state;
     type(app, "]ccm");
@@ -354,6 +371,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(keys_never_reach_a_refused_scheme, open_app, close_app),
         cmocka_unit_test_setup_teardown(pages_ask_once_and_only_while_shown, open_app, close_app),
         cmocka_unit_test_setup_teardown(requests_ask_only_for_what_is_missing, open_app, close_app),
+        cmocka_unit_test_setup_teardown(a_preview_only_fills_the_wait, open_app, close_app),
         cmocka_unit_test_setup_teardown(a_layer_with_no_input_gets_rtn, open_on_layer_file,
                                         close_app),
         cmocka_unit_test_setup_teardown(search_moves_as_it_is_typed, open_app, close_app),

@@ -84,8 +84,10 @@ static PtqStatus measure_outputs(const Rounding *job, PtqHessian *hessian, PtqCa
     PtqWeights *changes;
     PtqStatus status = ptq_weights_new(&changes, job->changes, job->weights->rows,
                                        job->weights->columns, PTQ_SCALE_F16);
-    if (status == PTQ_OK)
+    if (status == PTQ_OK) {
+        changes->is_sample = job->weights->is_sample;
         status = ptq_output_energy(changes, hessian, cancel, job->result->row_output_error);
+    }
     ptq_weights_free(changes);
     return status;
 }
@@ -98,7 +100,7 @@ PtqStatus ptq_ggml_quantize(const PtqWeights *weights, PtqHessian *hessian, PtqG
     if (!hessian)
         return round_rows(&job, cancel);
     job.importance = hessian->diagonal;
-    job.changes = malloc(weights->rows * weights->columns * sizeof(float));
+    job.changes = ptq_weights_alike(weights);
     PtqStatus status = job.changes ? round_rows(&job, cancel) : PTQ_NO_MEMORY;
     if (status == PTQ_OK)
         status = measure_outputs(&job, hessian, cancel);

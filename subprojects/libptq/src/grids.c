@@ -277,7 +277,7 @@ static bool rows_share_grids(const PtqGrids *grids) {
 PtqStatus ptq_grids_begin(PtqGrids *grids, PtqWeights *weights, const PtqHessian *hessian,
                           const PtqScheme *scheme, PtqTeam *team, PtqResult *result) {
     *grids = (PtqGrids){
-        .kernel = ptq_kernel(),
+        .kernel = ptq_weights_kernel(weights),
         .weights = weights,
         .rule = {(float)((1 << scheme->bits) - 1), scheme->symmetric, weights->scale_type},
         .clip = scheme->clip,
@@ -297,6 +297,12 @@ PtqStatus ptq_grids_begin(PtqGrids *grids, PtqWeights *weights, const PtqHessian
         return PTQ_NO_MEMORY;
     if (!rows_share_grids(grids))
         return PTQ_OK;
+    if (weights->shared_grids) {
+        memcpy(result->scales, weights->shared_grids->scales,
+               result->scale_columns * sizeof(float));
+        memcpy(result->zeros, weights->shared_grids->zeros, result->scale_columns);
+        return PTQ_OK;
+    }
     return scheme->granularity == PTQ_TENSOR ? choose_for_tensor(grids) : choose_for_columns(grids);
 }
 

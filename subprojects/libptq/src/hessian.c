@@ -63,6 +63,18 @@ static bool same_key(PtqTriangleKey a, PtqTriangleKey b) {
     return a.factored == b.factored && (!a.factored || (a.order == b.order && a.damp == b.damp));
 }
 
+PtqTriangleKey ptq_triangle_key(const PtqScheme *scheme) {
+    PtqOrder order = ptq_scheme_prunes(scheme) ? PTQ_ORDER_NATURAL : scheme->order;
+    return (PtqTriangleKey){scheme->method == PTQ_GPTQ, order, scheme->damp};
+}
+
+const PtqTriangle *ptq_hessian_kept(const PtqHessian *hessian, PtqTriangleKey key) {
+    for (size_t i = 0; i < hessian->kept_count; i++)
+        if (same_key(hessian->kept[i].key, key))
+            return &hessian->kept[i].triangle;
+    return NULL;
+}
+
 /* Large layers keep two triangles: enough for a scheme and its round-to-nearest twin. */
 static void make_room(PtqHessian *hessian) {
     const size_t large_bytes = (size_t)64 << 20;

@@ -28,6 +28,11 @@ struct PtqHessian {
     size_t kept_count;
 };
 
+/* Of the triangle that the scheme's sweep reads. */
+PtqTriangleKey ptq_triangle_key(const PtqScheme *scheme);
+/* NULL where it would have to be made. */
+const PtqTriangle *ptq_hessian_kept(const PtqHessian *hessian, PtqTriangleKey key);
+
 /* `triangle` is valid until the next call. `seconds` is 0 unless H had to be factored. */
 PtqStatus ptq_hessian_triangle(PtqHessian *hessian, PtqTriangleKey key, PtqCancel cancel,
                                const PtqTriangle **triangle, double *seconds);

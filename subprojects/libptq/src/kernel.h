@@ -121,7 +121,8 @@ typedef struct {
                       float *panel);
 } PtqKernel;
 
-extern const PtqKernel ptq_kernel_portable, ptq_kernel_avx2, ptq_kernel_avx512;
+extern const PtqKernel ptq_kernel_portable, ptq_kernel_avx2, ptq_kernel_avx512,
+    ptq_kernel_avx512narrow;
 
 /* The kernel that ptq_kernel_name names. */
 const PtqKernel *ptq_kernel(void);

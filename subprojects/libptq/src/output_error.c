@@ -53,7 +53,7 @@ static void recompute(const PtqHessian *hessian, const uint32_t *order, const Pt
 }
 
 void ptq_output_errors(const PtqHessian *hessian, const PtqTriangle *triangle,
-                       const PtqPanel *panels, size_t lanes, size_t rows, PtqTeam *team,
+                       const PtqPanel *panels, size_t lanes, size_t rows, bool rough, PtqTeam *team,
                        double *output_errors) {
     size_t doubtful[PTQ_MAX_LANES], count = 0;
     for (size_t row = 0; row < rows; row++) {
@@ -62,7 +62,10 @@ void ptq_output_errors(const PtqHessian *hessian, const PtqTriangle *triangle,
         double damping_term = triangle->lambda * sums->weight[lane];
         double loss = sums->loss[lane] - damping_term;
         output_errors[row] = loss * hessian->unit;
-        if (!isfinite(loss) || loss < least_trusted_share * (sums->diagonal[lane] + damping_term))
+        if (rough && isfinite(loss))
+            output_errors[row] = fmax(output_errors[row], 0);
+        else if (!isfinite(loss) ||
+                 loss < least_trusted_share * (sums->diagonal[lane] + damping_term))
             doubtful[count++] = row;
     }
     if (count)

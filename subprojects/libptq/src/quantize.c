@@ -28,7 +28,7 @@ static bool allocate_result(PtqResult *result, const PtqWeights *weights, bool h
     size_t count = weights->rows * weights->columns;
     result->row_weight_error = calloc(weights->rows, sizeof(double));
     result->row_output_error = has_hessian ? calloc(weights->rows, sizeof(double)) : NULL;
-    result->values = want & PTQ_WANT_VALUES ? malloc(count * sizeof(float)) : NULL;
+    result->values = want & PTQ_WANT_VALUES ? ptq_weights_alike(weights) : NULL;
     result->codes = want & PTQ_WANT_CODES ? malloc(count) : NULL;
     return result->row_weight_error && (result->row_output_error || !has_hessian) &&
            (result->values || !(want & PTQ_WANT_VALUES)) &&
@@ -44,8 +44,7 @@ static PtqStatus change_weights(PtqWeights *weights, PtqHessian *hessian, const 
                                 PtqCancel cancel, PtqResult *result) {
     const PtqTriangle *triangle = NULL;
     if (hessian) {
-        PtqOrder order = ptq_scheme_prunes(scheme) ? PTQ_ORDER_NATURAL : scheme->order;
-        PtqTriangleKey key = {scheme->method == PTQ_GPTQ, order, scheme->damp};
+        PtqTriangleKey key = ptq_triangle_key(scheme);
         PtqStatus status =
             ptq_hessian_triangle(hessian, key, cancel, &triangle, &result->factor_seconds);
         if (status != PTQ_OK)
@@ -77,22 +76,29 @@ static PtqStatus change_weights(PtqWeights *weights, PtqHessian *hessian, const 
     return status;
 }
 
-PtqStatus ptq_quantize(PtqWeights *weights, PtqHessian *hessian, const PtqScheme *scheme,
-                       unsigned want, PtqCancel cancel, PtqResult *result) {
-    *result = (PtqResult){0};
+PtqStatus ptq_check_scheme(const PtqWeights *weights, const PtqHessian *hessian,
+                           const PtqScheme *scheme) {
     if (ptq_scheme_problem(scheme))
         return PTQ_BAD_SCHEME;
     if (!hessian && ptq_scheme_needs_hessian(scheme))
         return PTQ_NEEDS_HESSIAN;
     if (hessian && hessian->columns != weights->columns)
         return PTQ_BAD_SHAPE;
+    return PTQ_OK;
+}
+
+PtqStatus ptq_quantize(PtqWeights *weights, PtqHessian *hessian, const PtqScheme *scheme,
+                       unsigned want, PtqCancel cancel, PtqResult *result) {
+    *result = (PtqResult){0};
+    PtqStatus status = ptq_check_scheme(weights, hessian, scheme);
+    if (status != PTQ_OK)
+        return status;
 
     bool has_codes = ptq_scheme_rounds(scheme) && !ptq_scheme_is_ggml(scheme);
     result->weight_energy = weights->energy;
     result->damping = NAN;
     result->low = result->typical_low = weights->low; /* until grids replace them */
     result->high = result->typical_high = weights->high;
-    PtqStatus status = PTQ_OK;
     if (!allocate_result(result, weights, hessian != NULL,
                          has_codes ? want : want & PTQ_WANT_VALUES))
         status = PTQ_NO_MEMORY;

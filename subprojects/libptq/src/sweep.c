@@ -22,6 +22,7 @@ typedef struct {
     size_t band_rows;
     size_t carried_floats; /* for each row */
     bool wants_codes;
+    size_t sharers; /* threads that work on one band together */
 } Layout;
 
 typedef struct {
@@ -49,7 +50,7 @@ static void load_band(const Layout *layout, Band *band, size_t first_row, char *
     uint8_t *codes =
         (uint8_t *)memory + band_bytes(layout) - layout->band_rows * layout->steps.columns;
     float *next = band->carried + layout->band_rows * layout->carried_floats;
-    for (size_t p = 0; p < band->panel_count; p++) {
+    for (size_t p = 0; p < band->panel_count && ptq_team_goes_on(sweep->team); p++) {
         float *weights = next, *errors = weights + panel_size, *grids = errors + panel_size;
         next = grids + 2 * layout->groups * lanes;
         ptq_weights_panel(sweep->weights, first_row + p * lanes, lanes, weights);
@@ -101,13 +102,23 @@ static void round_slice(const Layout *layout, Band *band, size_t slice) {
     }
 }
 
+/* Carries all earlier blocks to this one. A lone band is bound by reading the triangle, so each
+ * thread then reads it for a part of the block's tiles. */
+static void carry_blocks(const Layout *layout, Band *band, size_t first, size_t end) {
+    size_t part = ptq_pieces(ptq_pieces(end - first, PTQ_TILE), layout->sharers) * PTQ_TILE;
+#pragma omp parallel for if (layout->sharers > 1)
+    for (size_t from = first; from < end; from += part)
+        for (size_t slice = 0; slice < first && ptq_team_goes_on(layout->sweep->team);
+             slice += PTQ_SLICE)
+            carry_slice(layout, band, slice, from, ptq_min(from + part, end));
+}
+
 static void sweep_block(const Layout *layout, Band *band, size_t first) {
     size_t end = ptq_min(first + PTQ_BLOCK, layout->steps.columns);
     bool carries = layout->sweep->triangle != NULL;
     if (carries) {
         memset(band->carried, 0, layout->band_rows * PTQ_BLOCK * sizeof(float));
-        for (size_t slice = 0; slice < first; slice += PTQ_SLICE)
-            carry_slice(layout, band, slice, first, end);
+        carry_blocks(layout, band, first, end);
     }
     for (size_t slice = first; slice < end; slice += PTQ_SLICE) {
         round_slice(layout, band, slice);
@@ -157,8 +168,8 @@ static void store_band(const Layout *layout, const Band *band) {
             band->panels[row / lanes].sums.weight[row % lanes];
     for (size_t row = 0; sweep->triangle && row < band->rows; row += PTQ_MAX_LANES)
         ptq_output_errors(sweep->hessian, sweep->triangle, &band->panels[row / lanes], lanes,
-                          ptq_min(PTQ_MAX_LANES, band->rows - row), sweep->team,
-                          sweep->output_errors + band->first_row + row);
+                          ptq_min(PTQ_MAX_LANES, band->rows - row), sweep->weights->is_sample,
+                          sweep->team, sweep->output_errors + band->first_row + row);
     for (size_t row = 0; layout->wants_codes && row < band->rows; row += lanes)
         store_panel(layout, &band->panels[row / lanes], band->first_row + row,
                     ptq_min(lanes, band->rows - row));
@@ -171,6 +182,8 @@ static void sweep_band(const Layout *layout, size_t first_row, char *memory) {
     Band band = {0};
     load_band(layout, &band, first_row, memory);
     const PtqSweep *sweep = layout->sweep;
+    if (sweep->team->status != PTQ_OK)
+        return;
     if (sweep->prune.mode == PTQ_PRUNE_NONE) {
         for (size_t first = 0; first < layout->steps.columns && ptq_team_goes_on(sweep->team);
              first += PTQ_BLOCK)
@@ -200,6 +213,10 @@ static PtqStatus sweep_bands(const Layout *layout, size_t threads) {
     char *memory = ptq_weights_scratch(sweep->weights, workers * bytes);
     if (!memory)
         return PTQ_NO_MEMORY;
+    if (layout->sharers > 1) {
+        sweep_band(layout, 0, memory);
+        return sweep->team->status;
+    }
     _Atomic size_t next = 0;
     /* The whole team starts even for one band: only then does BLAS see a parallel region and stay
      * on its caller's thread. */
@@ -217,10 +234,11 @@ PtqStatus ptq_sweep(const PtqSweep *sweep) {
         return PTQ_NO_MEMORY;
     Layout layout = {
         .sweep = sweep,
-        .kernel = sweep->grids ? sweep->grids->kernel : ptq_kernel(),
+        .kernel = sweep->grids ? sweep->grids->kernel : ptq_weights_kernel(sweep->weights),
         .steps = {.columns = columns, .groups = groups},
         .band_rows = choose_band_rows(sweep, threads),
         .carried_floats = sweep->prune.mode == PTQ_PRUNE_NONE ? PTQ_BLOCK : PTQ_PRUNE_SCRATCH,
+        .sharers = sweep->weights->is_sample && sweep->weights->rows <= PTQ_MAX_LANES ? threads : 1,
     };
     if (sweep->grids) {
         for (size_t j = 0; j < columns; j++)

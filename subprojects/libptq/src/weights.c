@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "support.h"
 
@@ -49,9 +50,38 @@ PtqStatus ptq_weights_new(PtqWeights **weights, const float *values, size_t rows
 }
 
 void ptq_weights_free(PtqWeights *weights) {
-    if (weights)
-        free(weights->scratch);
+    if (!weights)
+        return;
+    free(weights->scratch);
+    free(weights->outline);
     free(weights);
+}
+
+double ptq_weights_energy(const PtqWeights *weights) {
+    return weights->energy;
+}
+
+float *ptq_weights_alike(const PtqWeights *weights) {
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t bytes = weights->rows * weights->columns * sizeof(float);
+    if (bytes < (size_t)16 * HUGE_PAGE)
+        return malloc(bytes);
+    bytes = ptq_pieces(bytes, HUGE_PAGE) * HUGE_PAGE;
+    float *values = aligned_alloc(HUGE_PAGE, bytes);
+    if (values)
+        madvise(values, bytes, MADV_HUGEPAGE);
+    return values;
+}
+
+const PtqKernel *ptq_weights_kernel(const PtqWeights *weights) {
+    const PtqKernel *kernel = ptq_kernel();
+#if PTQ_SIMD
+    if (kernel == &ptq_kernel_avx512 && weights->is_sample && weights->rows <= kernel->lanes / 2)
+        return &ptq_kernel_avx512narrow;
+#else
+    (void)weights;
+#endif
+    return kernel;
 }
 
 char *ptq_weights_scratch(PtqWeights *weights, size_t bytes) {

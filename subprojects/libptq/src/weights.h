@@ -3,6 +3,8 @@
 
 #include "kernel.h"
 
+typedef struct PtqOutline PtqOutline;
+
 struct PtqWeights {
     const float *values;
     size_t rows, columns;
@@ -11,7 +13,23 @@ struct PtqWeights {
     double energy;
     char *scratch;
     size_t scratch_bytes;
+    PtqOutline *outline; /* made for the first preview */
+
+    /* A preview's rows: time counts for more than the last digits of their output errors. */
+    bool is_sample;
+    const PtqResult *shared_grids; /* by tensor or column, as chosen for the whole; or NULL */
 };
+
+/* Room for a matrix of W's shape, or NULL; released with free. A large one asks for huge pages, as
+ * giving back small ones would hold up the work that follows a cancellation. */
+float *ptq_weights_alike(const PtqWeights *weights);
+
+/* The kernel whose panels suit so many rows. A row's arithmetic is the same in either. */
+const PtqKernel *ptq_weights_kernel(const PtqWeights *weights);
+
+/* Whether ptq_quantize can take these. */
+PtqStatus ptq_check_scheme(const PtqWeights *weights, const PtqHessian *hessian,
+                           const PtqScheme *scheme);
 
 enum { PTQ_CACHE_LINE = 64 };
 

@@ -25,6 +25,9 @@ PtqStatus ptq_weights_new(PtqWeights **weights, const float *values, size_t rows
                           PtqScaleType scale_type);
 void ptq_weights_free(PtqWeights *weights);
 
+/* ‖W‖² */
+double ptq_weights_energy(const PtqWeights *weights);
+
 /* Fills energy[rows] with (W·H·Wᵀ)_rr, each output's mean square. */
 PtqStatus ptq_output_energy(PtqWeights *weights, PtqHessian *hessian, PtqCancel cancel,
                             double *energy);

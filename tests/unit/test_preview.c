@@ -1,0 +1,105 @@
+/* Previews against the trials that they stand in for, on the demo. */
+#include "support.h"
+
+#include "base/memory.h"
+#include "study/inspect.h"
+#include "study/preview.h"
+
+static int open_study(void **state) {
+    static StudyOptions options;
+    static Path model, cache, text;
+    text = source_path("data/text/calibration.txt");
+    model = source_path("data/demo/model");
+    cache = scratch_path("cache");
+    options = study_options_default();
+    options.model = model.text;
+    options.cache = cache.text;
+    options.calibration = (WordList){{text.text}, 1};
+    options.tokens = 1024;
+    options.seq_len = 128;
+    Error error;
+    *state = study_open(&options, NULL, &error);
+    assert_ok(*state != NULL, &error);
+    return 0;
+}
+
+static int close_study(void **state) {
+    study_close(*state);
+    return 0;
+}
+
+static PtqScheme scheme_of(const char *text) {
+    PtqScheme scheme;
+    char reason[256];
+    assert_true(ptq_scheme_parse(&scheme, text, reason, sizeof reason));
+    return scheme;
+}
+
+static size_t traced_layer(Study *study, const char *name) {
+    size_t layer;
+    Error error;
+    assert_ok(model_find_layer(study_model(study), name, &layer, &error) &&
+                  study_prepare(study, layer, NULL, &error) &&
+                  study_trace(study, layer, NULL, &error),
+              &error);
+    return layer;
+}
+
+/* The tolerances are in dB. */
+static void compare(Study *study, size_t layer, const char *text, size_t rows, double of_errors,
+                    double of_kl) {
+    PtqScheme scheme = scheme_of(text);
+    Trial trial = {0};
+    Preview preview = {0};
+    Error error;
+    assert_ok(study_probe(study, layer, &scheme, &trial, NULL, &error) &&
+                  study_preview(study, layer, &scheme, rows, &preview, NULL, &error),
+              &error);
+    assert_int_equal(preview.rows, rows);
+    assert_near(preview.bits_per_weight, trial.result.bits_per_weight, 0);
+    assert_near(result_sqnr(preview.weight_error / trial.result.weight_error), 0, of_errors);
+    assert_near(result_sqnr(preview.output_error / trial.result.output_error), 0, of_errors);
+    assert_near(result_sqnr(preview.predicted_kl / trial.result.predicted_kl), 0, of_kl);
+}
+
+static const char *const schemes[] = {
+    "gptq,w4,g64,asym",    "gptq,w3,row,sym,clip=mse",     "rtn,w4,row,asym",
+    "gptq,w4,tensor,asym", "gptq,w4,tensor,asym,clip=mse", "rtn,w3,column,sym,clip=0.9",
+    "gptq,w4,column,asym", "gptq,w4,row,asym,prune=2:4",   "q4_0",
+};
+
+static void a_sample_of_every_row_is_the_trial(void **state) {
+    const Model *model = study_model(*state);
+    size_t layer = traced_layer(*state, "5.self_attn.q_proj");
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        compare(*state, layer, schemes[i], model->layers[layer].rows, 0.001, 0.001);
+    compare(*state, layer, "gptq,w4,row,asym,smooth=0.5", model->layers[layer].rows, 0.001, 0.001);
+    layer = traced_layer(*state, "embed_tokens");
+    compare(*state, layer, "rtn,w4,row,asym", model->layers[layer].rows, 0.001, 0.001);
+}
+
+static void a_few_rows_come_close(void **state) {
+    size_t layer = traced_layer(*state, "5.mlp.down_proj");
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        compare(*state, layer, schemes[i], 16, 0.5, 1.5);
+    compare(*state, layer, "gptq,w3,column,asym,clip=mse", 48, 0.5, 1.5);
+}
+
+static void quick_or_unloaded_layers_get_none(void **state) {
+    PtqScheme scheme = ptq_scheme_default();
+    size_t layer = traced_layer(*state, "5.mlp.up_proj");
+    Preview preview;
+    Error error;
+    assert_false(study_preview(*state, layer, &scheme, 16, &preview, NULL, &error));
+    compare(*state, layer, "gptq,w4,row,asym", 32, 0.5, 1.5);
+    assert_int_equal(study_preview_rows(*state, layer, &scheme), 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_sample_of_every_row_is_the_trial),
+        cmocka_unit_test(a_few_rows_come_close),
+        cmocka_unit_test(quick_or_unloaded_layers_get_none),
+    };
+    return cmocka_run_group_tests(tests, open_study, close_study);
+}
