@@ -4,10 +4,13 @@ import math
 import os
 import re
 import signal
+import sqlite3
+import struct
 import time
+from contextlib import closing
 from pathlib import Path
 
-from harness import PTQLENS, Workspace, random_matrix, write_safetensors
+from harness import PTQLENS, Workspace, random_matrix, write_raw_safetensors, write_safetensors
 from screen.tmux import PATIENCE, PROMPT, Tmux
 
 PANES = ["Weights", "Input activations", "Peak by input channel", "Outliers"]
@@ -64,6 +67,26 @@ class ScreenTest(Workspace):
         while child := Path(f"/proc/{pid}/task/{pid}/children").read_text().strip():
             pid = child
         return int(pid)
+
+
+class PreviewTest(ScreenTest):
+    def test_a_labelled_preview_gives_way_to_the_exact_result(self):
+        pool = b"".join(struct.pack("<f", value) for value in random_matrix(1, 4096, 1)[0])
+        rows = b"".join(pool[4 * row : 4 * (row + 2048)] for row in range(2048))
+        path = write_raw_safetensors(self.folder / "a.safetensors", {"a.weight": ("F32", [2048, 2048], rows)})
+        self.start(path)
+        self.wait_for_result("rtn,w4,row,asym")
+        self.terminal.type("e\x15rtn,w4,g64,asym,clip=mse\r")
+        self.terminal.wait_for(r"▸ rtn,w4,g64,asym,clip=mse [^~]* dB +[\d.]+ +m?s")
+        # An exact result is shown once it is recorded, so a busy history keeps the preview on show.
+        with closing(sqlite3.connect(self.database, isolation_level=None, timeout=PATIENCE)) as history:
+            history.execute("BEGIN IMMEDIATE")
+            self.terminal.press("p", "-")
+            self.terminal.wait_for(r"~ preview from \d+ of 2048 rows; the exact result follows")
+            preview = self.terminal.wait_for_match(r"▸ rtn,w3,\S+ .* ~([\d.]+) dB +~×[\d.]+")
+        exact = self.terminal.wait_for_match(r"▸ rtn,w3,\S+ .* ([\d.]+) dB +×[\d.]+")
+        self.assertAlmostEqual(float(preview[1]), float(exact[1]), delta=0.2)
+        self.terminal.wait_until(lambda screen: "preview" not in screen, "the label to go")
 
 
 class LayerViewTest(ScreenTest):
