@@ -24,16 +24,21 @@ static Subject *subject_at_hand(Study *study, size_t layer, const PtqScheme *sch
     return bench->alpha == scheme->smooth ? bench->smoothed : NULL;
 }
 
-static size_t rows_worth_trying(const Subject *subject, const PtqScheme *scheme) {
-    return ptq_preview_rows(subject->layer->rows, subject->layer->columns, subject->hessian,
+static size_t rows_worth_trying(const Study *study, size_t index, const PtqScheme *scheme) {
+    const Layer *layer = &study->model->layers[index];
+    return ptq_preview_rows(layer->rows, layer->columns, model_has_input(study->model, index),
                             scheme);
+}
+
+bool study_trial_is_slow(const Study *study, size_t layer, const PtqScheme *scheme) {
+    return rows_worth_trying(study, layer, scheme) > 0;
 }
 
 size_t study_preview_rows(Study *study, size_t layer, const PtqScheme *scheme) {
     const Subject *subject = subject_at_hand(study, layer, scheme);
     return subject && !ptq_scheme_rounds_activations(scheme) &&
                    ptq_preview_is_quick(subject->hessian, scheme)
-               ? rows_worth_trying(subject, scheme)
+               ? rows_worth_trying(study, layer, scheme)
                : 0;
 }
 
@@ -42,7 +47,7 @@ void study_prepare_previews(Study *study, size_t layer, const PtqScheme *scheme)
     const Subject *subject = subject_at_hand(study, layer, scheme);
     if (!subject && bench->subject && bench->subject->index == layer)
         subject = bench->subject;
-    if (subject && rows_worth_trying(subject, scheme))
+    if (subject && study_trial_is_slow(study, layer, scheme))
         ptq_preview_prepare(subject->weights); /* a failure comes back with the preview */
 }
 

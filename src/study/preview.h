@@ -11,6 +11,9 @@ typedef struct {
     double weight_error, output_error, predicted_kl; /* as in a Result */
 } Preview;
 
+/* Slow enough to be worth a preview. */
+bool study_trial_is_slow(const Study *study, size_t layer, const PtqScheme *scheme);
+
 /* How many rows to preview. It is 0 where the trial is about as quick, where activations are
  * rounded, and until earlier trials have left the layer loaded, smoothed and factored. */
 size_t study_preview_rows(Study *study, size_t layer, const PtqScheme *scheme);

@@ -120,6 +120,10 @@ static void send_preview(Jobs *jobs, const PtqScheme *scheme) {
 }
 
 static void send_trial(Jobs *jobs, const PtqScheme *scheme) {
+    if (jobs->progress_time > 0 && study_trial_is_slow(jobs->study, jobs->request.layer, scheme)) {
+        jobs->progress_time = 0; /* the background's line would stand still all the while */
+        send_progress(jobs, "quantizing", 0, 0);
+    }
     Event event = {.kind = EVENT_TRIAL};
     bool succeeded = study_try(jobs->study, jobs->request.layer, scheme, &event.trial,
                                &jobs->trying, &event.error);

@@ -7,6 +7,8 @@
 
 #include "hessian.h"
 
+enum { MOST_REHEARSED = 8, REHEARSAL_READS = 1 << 21 };
+
 /* The share of a row's or a group's range that a search or a percentile is taken to keep. */
 static const double usual_clip_ratio = 0.7;
 
@@ -79,9 +81,89 @@ static double clip_ratio(const PtqScheme *scheme) {
     return scheme->clip.mode == PTQ_CLIP_RATIO ? scheme->clip.value : usual_clip_ratio;
 }
 
+/* The strongest few columns can be rounded in every row, as the sweep will round them, wherever
+ * their grids are known and no other column comes before them. */
+typedef struct {
+    size_t count;
+    const PtqTriangle *factor;                    /* NULL under round-to-nearest */
+    double links[MOST_REHEARSED][MOST_REHEARSED]; /* [later, earlier]: the factor's, or H's */
+} Rehearsal;
+
+static Rehearsal plan_rehearsal(const PtqForecast *f) {
+    const PtqScheme *scheme = f->scheme;
+    Rehearsal plan = {0};
+    bool searches = scheme->clip.mode != PTQ_CLIP_NONE && scheme->clip.mode != PTQ_CLIP_RATIO;
+    if (!f->hessian || !ptq_scheme_rounds(scheme) || ptq_scheme_prunes(scheme) ||
+        ptq_scheme_is_ggml(scheme) || (searches && !f->shared.scales))
+        return plan;
+    if (scheme->method == PTQ_GPTQ &&
+        (scheme->order != PTQ_ORDER_ACT ||
+         !(plan.factor = ptq_hessian_kept(f->hessian, ptq_triangle_key(scheme)))))
+        return plan;
+    size_t reads =
+        f->weights->rows *
+        (scheme->granularity == PTQ_GROUP ? ptq_min(scheme->group, f->weights->columns) : 1);
+    plan.count = ptq_min(ptq_min(f->strong_count, MOST_REHEARSED), REHEARSAL_READS / reads);
+    for (size_t j = 0; j < plan.count; j++)
+        for (size_t k = 0; k < j; k++)
+            plan.links[j][k] =
+                plan.factor
+                    ? plan.factor->packed[ptq_triangle_offset(k, j)]
+                    : f->hessian->values[f->strong[j] * f->weights->columns + f->strong[k]] /
+                          f->hessian->unit;
+    return plan;
+}
+
+static double round_on_grid(const PtqForecast *f, Grids grids, size_t row, size_t column,
+                            double target) {
+    double step, zero;
+    if (f->shared.scales) {
+        size_t at = f->shared.scale_columns > 1 ? column : 0;
+        step = f->shared.scales[at];
+        zero = f->shared.zeros[at];
+    } else {
+        const float *values = f->weights->outline->row_ends + 2 * row;
+        size_t count = 2;
+        if (f->scheme->granularity == PTQ_GROUP) {
+            size_t first = column - column % f->scheme->group;
+            values = f->weights->values + row * f->weights->columns + first;
+            count = ptq_min(f->scheme->group, f->weights->columns - first);
+        }
+        float low = 0, high = 0;
+#pragma omp simd reduction(min : low) reduction(max : high)
+        for (size_t i = 0; i < count; i++) {
+            low = values[i] < low ? values[i] : low;
+            high = values[i] > high ? values[i] : high;
+        }
+        bool symmetric = f->scheme->symmetric;
+        step = grids.ratio * (symmetric ? 2 * most(-low, high) : (double)high - low) / grids.top;
+        if (step == 0)
+            return 0;
+        zero = symmetric ? (grids.top + 1) / 2 : rint(-low * grids.ratio / step);
+    }
+    return step * least(most(rint(target / step), -zero), grids.top - zero);
+}
+
+/* One row's output error from the rehearsed columns. */
+static double rehearse(const PtqForecast *f, const Rehearsal *plan, Grids grids, size_t row) {
+    double errors[MOST_REHEARSED], loss = 0;
+    for (size_t j = 0; j < plan->count; j++) {
+        size_t column = f->strong[j];
+        double w = f->weights->values[row * f->weights->columns + column], carry = 0;
+        for (size_t k = 0; k < j; k++)
+            carry += plan->links[j][k] * errors[k];
+        double error = errors[j] =
+            w - round_on_grid(f, grids, row, column, plan->factor ? w + carry : w);
+        loss += plan->factor ? plan->factor->pivots[j] * (error + carry) * (error + carry) -
+                                   plan->factor->lambda * error * error
+                             : error * (error * f->hessian->diagonal[column] + 2 * carry);
+    }
+    return most(loss, 0);
+}
+
 /* The bulk misses by step²/12, but by no more than it holds, and pruning the least share s of
  * normal weights loses about s³/2. A row's two ends and its strong columns count one by one. */
-static void expect_errors(const PtqForecast *f, const double *costs, double *weight_errors,
+static void expect_errors(const PtqForecast *f, double *costs, double *weight_errors,
                           double *output_errors) {
     const PtqOutline *outline = f->weights->outline;
     size_t columns = f->weights->columns;
@@ -91,6 +173,9 @@ static void expect_errors(const PtqForecast *f, const double *costs, double *wei
     double shared_square = 0, all_costs = 0;
     for (size_t j = 0; j < f->shared.scale_columns; j++)
         shared_square += pow(f->shared.scales[j], 2) / (double)f->shared.scale_columns;
+    Rehearsal rehearsal = plan_rehearsal(f);
+    for (size_t i = 0; i < rehearsal.count; i++)
+        costs[f->strong[i]] = 0;
     for (size_t j = 0; j < columns; j++)
         all_costs += costs[j];
     for (size_t r = 0; r < f->weights->rows; r++) {
@@ -99,14 +184,14 @@ static void expect_errors(const PtqForecast *f, const double *costs, double *wei
         double square = f->shared.scales ? shared_square : grids.square * share * share;
         double usual = least(square / 12, energy) + energy * pruned * pruned * pruned / 2;
         weight_errors[r] = usual * (double)columns;
-        output_errors[r] = usual * all_costs;
+        output_errors[r] = usual * all_costs + rehearse(f, &rehearsal, grids, r);
         const uint32_t *ends = outline->end_columns + 2 * r;
         for (size_t i = 0; i < 2; i++) {
             double extra = most(miss(f, grids, ends[i], outline->row_ends[2 * r + i]) - usual, 0);
             weight_errors[r] += extra;
             output_errors[r] += extra * costs[ends[i]];
         }
-        for (size_t i = 0; i < f->strong_count; i++) {
+        for (size_t i = rehearsal.count; i < f->strong_count; i++) {
             size_t j = f->strong[i];
             if (j != ends[0] && j != ends[1])
                 output_errors[r] +=
