@@ -22,6 +22,7 @@ from screen import Session, report
 
 TOKENS = 1024
 IDLE_SECONDS = 3
+FRAME_SECONDS = 0.016
 FIRST_SCHEME = "gptq,w4,g64,asym"
 # Typed schemes come as one write, and end with Enter. No scheme comes twice, so none is remembered.
 TOGGLES = [
@@ -126,7 +127,9 @@ def main() -> None:
             command += ["--scheme", FIRST_SCHEME, "--db", str(folder / "history.db")]
             session = Session([*command, "--cache", str(folder / "cache")])
             print(shape)
-            report("key to redraw", time_redraws(session))
+            redraws = time_redraws(session)
+            report("key to redraw", redraws)
+            print(f"{'':<22} {sum(seconds > FRAME_SECONDS for seconds in redraws)} above 16 ms")
             report("key to preview", time_previews(session, options.verbose))
             print(f"{'CPU when idle':<22} {1000 * measure_idling(session):.1f} ms in {IDLE_SECONDS} s")
             session.close()
