@@ -61,8 +61,10 @@ typedef struct {
 } Estimate;
 
 static void add_shares(float *emphasis, const float *values, size_t rows) {
+    if (!values)
+        return;
     double total = 0;
-    for (size_t r = 0; values && r < rows; r++)
+    for (size_t r = 0; r < rows; r++)
         total += values[r];
     for (size_t r = 0; total > 0 && r < rows; r++)
         emphasis[r] += (float)(values[r] / total);
