@@ -12,6 +12,7 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -67,7 +68,9 @@ class Bench:
             shutil.rmtree(state, ignore_errors=True)
         line = [self.options.program, *words, "--threads", self.options.threads, "--json"]
         line += ["--cache", state, "--db", state / "history.db"]
-        seconds, done = timed(lambda: subprocess.run(map(str, line), check=True, stdout=subprocess.PIPE))
+        seconds, done = timed(lambda: subprocess.run(map(str, line), capture_output=True, text=True))
+        if done.returncode:
+            sys.exit(done.stderr)
         return seconds, json.loads(done.stdout)
 
     def windows(self, name, tokens):
@@ -169,9 +172,8 @@ def sensitivity_map(bench):
     cold, answer = bench.ptqlens("sweep", model, *bench.text_options)
     plan = ["plan", model, "--bpw", 4.5, "-o", bench.work / "plan.json", *bench.text_options]
     planning = statistics.median(bench.ptqlens(*plan, cold=False)[0] for _ in range(3))
-    print(
-        f"cold map of {len(answer['results'])} results: {cold:.1f} s, or {cold / plain:.2f} evals of {plain:.1f} s"
-    )
+    count = len(answer["results"])
+    print(f"cold map of {count} results: {cold:.1f} s, or {cold / plain:.2f} evals of {plain:.1f} s")
     print(f"  a new plan from them: {planning:.2f} s")
 
 
@@ -230,7 +232,7 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.set_grad_enabled(False)
-    configure_logger(LoggerConfig(console_log_level="WARNING"))
+    configure_logger(LoggerConfig(disabled=True))
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(
         f"{cpu[1] if cpu else 'unknown CPU'}, {options.threads} threads; PyTorch {torch.__version__}",
