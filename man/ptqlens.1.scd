@@ -173,11 +173,39 @@ An option shown with "..." may be repeated, or followed by several values.
 	full disk, the rows of *cache list* go whole, the least recently used first.
 	What a running ptqlens uses stays, so a job may be larger than the limit.
 
+*--dry-run*
+	With *stats*, *try*, *sweep*, *plan*, *eval* or *export*: print the estimate
+	and stop; see *ESTIMATES*.
+
 *--json*, *--csv*
 	Print one JSON object, or the main table as CSV.
 
 *--help*, *--version*
-	*--version* also names the kernels in use.
+	*--version* also names the kernels in use. It, and a note on each job, say so
+	when OpenBLAS has chosen a kernel for narrower vectors than the CPU has; see
+	*OPENBLAS_CORETYPE*.
+
+# ESTIMATES
+
+Before a job, ptqlens works out its time, its peak of memory, and what it adds to
+the cache and the output. Blocks that the cache has and results that the history
+has are left out. A job of more than 20 seconds first prints a line that begins
+with *estimate:* on standard error, terminal or not. The TUI shows it for
+calibration.
+
+The time is a count of operations over the rate of a small product, taken as if
+the machine were idle and its disk fast. Measurements count in full, and a search
+for *--max-kl* as seven evaluations. The memory is anonymous memory: weights and
+cache entries are mapped, and the system can page them out.
+
+A job is refused, with status 1, only when a lower bound cannot be met; between
+that and the estimate, a note warns. Memory is the least of what is available
+with swap, the cgroup's limit, *ulimit -v* and *ulimit -d*. The cache has its
+disk's free space and whatever it can evict.
+
+*--dry-run* refuses what the job would. To find what is cached it opens the model,
+which may download it, reads the texts and hashes the checkpoint. It records
+nothing.
 
 # SCHEMES
 
@@ -513,6 +541,11 @@ stands for its starred or last trial; in a plan, for the whole run.
 A figure that was not computed is null. Every object also has *notes*, a list of
 warnings and hints. Later releases add keys and never take one away.
 
+*stats*, *try*, *sweep*, *plan*, *eval* and *export* have *forecast*, the estimate:
+*seconds*, *memory_bytes*, *cache_bytes*, *output_bytes*, and the lower bounds
+*least_memory_bytes*, *least_cache_bytes* and *least_output_bytes*. With
+*--dry-run* it stands in place of their results.
+
 *layers*
 	*layers*: a list of *name*, *kind* (linear or embedding), *rows*, *columns*,
 	*dtype*, *bytes*
@@ -573,6 +606,11 @@ warnings and hints. Later releases add keys and never take one away.
 
 *NO_COLOR*
 	If not empty, draw without colour.
+
+*OPENBLAS_CORETYPE*
+	Forces OpenBLAS's kernel, which serves factoring, attention and the portable
+	kernel. Leave it unset, unless OpenBLAS is too old to know the CPU: then
+	*SkylakeX* is for AVX-512, and *Haswell* for AVX2.
 
 *PTQLENS_CACHE_LIMIT*
 	The default of *--cache-limit*.

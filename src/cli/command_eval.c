@@ -54,6 +54,7 @@ static bool evaluate_model(Job *job, Error *error) {
     Plan *plan = job->plan_object ? plan_input_open(job, error) : plan_from_options(job, error);
     json_t *figures = NULL;
     bool ok = plan && job_note_held_out(job, error) && job_note_plan(job, plan, error) &&
+              job_forecast(job, &(Workload){.plan = plan}, error) &&
               (figures = study_evaluate(job->study, plan, job->progress, error));
     if (ok)
         note_simulation(job, plan->schemes, figures);

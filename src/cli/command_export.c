@@ -14,13 +14,18 @@ static bool export_plan(Job *job, Error *error) {
                              arguments->shard_size > 0 ? (size_t)arguments->shard_size
                                                        : DEFAULT_SHARD_BYTES};
     Plan *plan = plan_input_open(job, error);
+    Workload workload = {.plan = plan,
+                         .format = export_format_find(arguments->format, error),
+                         .destination = arguments->output};
     json_t *written = NULL, *rows = json_array();
-    bool ok =
-        plan && job_note_plan(job, plan, error) &&
-        (written = study_export(job->study, plan, export_format_find(arguments->format, error),
-                                arguments->output, options, job->progress, error)) &&
-        json_push(rows, written, error) &&
-        (json_object_update(job->result, written) == 0 || error_set(error, "out of memory"));
+    bool ok = plan && job_note_plan(job, plan, error) &&
+              study_check_export(job->study, plan, workload.format, arguments->output, options,
+                                 job->progress, error) &&
+              job_forecast(job, &workload, error) &&
+              (written = study_export(job->study, plan, workload.format, arguments->output, options,
+                                      job->progress, error)) &&
+              json_push(rows, written, error) &&
+              (json_object_update(job->result, written) == 0 || error_set(error, "out of memory"));
     if (ok && !console_print_data(job->console, job->result, export_columns, rows))
         table_write_fields(stdout, export_columns, written);
     json_decref(rows);

@@ -70,11 +70,12 @@ static bool show_stats(Job *job, Error *error) {
     bool has_input = model_has_input(job->model, index);
     json_t *bins = json_array();
     bool ok = json_put(job->result, "layer", json_string(layer->name), error) &&
+              (!has_input || job_note_calibration(job, index, error)) &&
+              job_forecast(job, &(Workload){.profiled = layer}, error) &&
               add_profile(job, "weights", study_weight_profile(study, index, job->progress, error),
                           NULL, bins, error);
     if (ok && has_input)
-        ok = job_note_calibration(job, index, error) &&
-             study_prepare(study, index, job->progress, error) &&
+        ok = study_prepare(study, index, job->progress, error) &&
              add_profile(job, "input", study_input_profile(study, index, job->progress, error),
                          study, bins, error);
     else if (ok)

@@ -12,6 +12,9 @@
 #include "study/planning.h"
 #include "study/sweep.h"
 
+/* About as many as a search for --max-kl makes. */
+enum { SEARCH_EVALUATIONS = 7 };
+
 static bool apply_pin(Menu *menu, const char *pin, Error *error) {
     const Model *model = menu->model;
     const char *equals = strchr(pin, '=');
@@ -132,6 +135,11 @@ static Plan *choose(Job *job, Menu *menu, double *gap, Error *error) {
     if ((arguments->max_kl > 0 && !check_measurable(menu, error)) ||
         !find_budget(arguments, menu, &budget, error) || !job_note_menu(job, menu, error) ||
         (measures && !job_note_held_out(job, error)) ||
+        !job_forecast(
+            job,
+            &(Workload){.menu = menu,
+                        .evaluations = arguments->max_kl > 0 ? SEARCH_EVALUATIONS : measures},
+            error) ||
         !study_sweep(job->study, menu, NULL, job->progress, error))
         return NULL;
     if (arguments->max_kl > 0)
@@ -143,9 +151,11 @@ static Plan *choose(Job *job, Menu *menu, double *gap, Error *error) {
 
 static bool print_plan(Job *job, json_t *object, int64_t run, double gap, Error *error) {
     json_t *rows = plan_rows(object);
-    bool ok = (rows || error_set(error, "out of memory")) &&
-              json_put(object, "run", json_integer(run), error) &&
-              json_put(object, "gap", json_figure(gap), error);
+    bool ok =
+        (rows || error_set(error, "out of memory")) &&
+        json_put(object, "run", json_integer(run), error) &&
+        json_put(object, "gap", json_figure(gap), error) &&
+        json_put(object, "forecast", json_incref(json_object_get(job->result, "forecast")), error);
     if (ok && !console_print_data(job->console, object, plan_layer_columns, rows)) {
         job_print_heading(job);
         putchar('\n');

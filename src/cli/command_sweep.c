@@ -122,12 +122,14 @@ static bool print_results(Job *job, const Results *results, Error *error) {
 
 static bool sweep(Job *job, Error *error) {
     bool measures = job->arguments->measure;
+    size_t most = job->arguments->top ? job->arguments->top : SIZE_MAX;
     Results results = {0};
     Ladder ladder;
     Menu *menu = job_ladder(job, &ladder, error) ? job_menu(job, &ladder, false, error) : NULL;
     bool ok =
         menu && results_new(&results, menu, error) && job_note_menu(job, menu, error) &&
         (!measures || job_note_held_out(job, error)) &&
+        job_forecast(job, &(Workload){.menu = menu, .measurements = measures ? most : 0}, error) &&
         study_sweep(job->study, menu, &(SweepObserver){take_result, &results}, job->progress,
                     error) &&
         keep_shard(job, &results, error) &&

@@ -56,6 +56,18 @@ static bool add_result(Job *job, size_t layer, Result *result, json_t *rows, Err
     return ok;
 }
 
+/* Schemes beyond a ladder's length are left out. */
+static bool forecast_trials(Job *job, size_t layer, const PtqScheme *schemes, Error *error) {
+    Menu *menu = menu_new(job->model, error);
+    for (size_t i = 0; menu && i < job->arguments->schemes.count; i++)
+        ladder_add(&menu->layers[layer].ladder, &schemes[i]);
+    Workload workload = {
+        .menu = menu, .afresh = true, .measurements = job->arguments->measure ? SIZE_MAX : 0};
+    bool ok = menu && job_forecast(job, &workload, error);
+    free(menu);
+    return ok;
+}
+
 static bool try_schemes(Job *job, Error *error) {
     size_t layer;
     PtqScheme schemes[WORD_LIST_LIMIT];
@@ -63,8 +75,9 @@ static bool try_schemes(Job *job, Error *error) {
     if (!json_put(job->result, "results", rows, error) ||
         !model_find_layer(job->model, job->arguments->operands.words[1], &layer, error) ||
         !read_schemes(job, layer, schemes, error) || !job_note_calibration(job, layer, error) ||
-        !study_open_history(job->study, job->progress, error) ||
         (job->arguments->measure && !job_note_held_out(job, error)) ||
+        !forecast_trials(job, layer, schemes, error) ||
+        !study_open_history(job->study, job->progress, error) ||
         !study_prepare(job->study, layer, job->progress, error) ||
         !study_trace(job->study, layer, job->progress, error))
         return false;

@@ -62,18 +62,26 @@ static bool report(void *context, const char *stage, double done, double total) 
     return !caught_signal;
 }
 
-static void print_note(const char *line) {
-    Cell printable;
-    fprintf(stderr, "note: %s\n", text_printable(printable.text, sizeof printable.text, line));
+static void print_notes(Console *console) {
+    clear_line(console);
+    while (console->notes_printed < json_array_size(console->notes)) {
+        const char *line =
+            json_string_value(json_array_get(console->notes, console->notes_printed++));
+        Cell printable;
+        fprintf(stderr, "note: %s\n", text_printable(printable.text, sizeof printable.text, line));
+    }
+}
+
+void console_announce(Console *console, const char *line) {
+    print_notes(console);
+    fprintf(stderr, "%s\n", line);
 }
 
 static void notice(void *context, const char *line) {
     Console *console = context;
     json_array_append_new(console->notes, json_text(line));
-    if (!console->interactive)
-        return;
-    clear_line(console);
-    print_note(line);
+    if (console->interactive)
+        print_notes(console);
 }
 
 void console_open(Console *console, const Arguments *arguments) {
@@ -91,9 +99,8 @@ void console_open(Console *console, const Arguments *arguments) {
 void console_close(Console *console, bool succeeded) {
     clear_line(console);
     fflush(stdout);
-    for (size_t i = 0; succeeded && !console->interactive && i < json_array_size(console->notes);
-         i++)
-        print_note(json_string_value(json_array_get(console->notes, i)));
+    if (succeeded)
+        print_notes(console);
     json_decref(console->notes);
 }
 

@@ -12,6 +12,7 @@ struct Console {
     bool json, csv;
     bool interactive; /* stderr is a terminal */
     json_t *notes;
+    size_t notes_printed;
 
     /* The progress line. */
     char stage[128];
@@ -24,6 +25,9 @@ void console_open(Console *console, const Arguments *arguments);
 
 /* Away from a terminal, notes wait until here, so that a failure is the only line. */
 void console_close(Console *console, bool succeeded);
+
+/* Prints the notes so far, and this line, at once: before work that takes long. */
+void console_announce(Console *console, const char *line);
 
 /* The signal that cancelled the work, or 0. */
 int console_signal(void);

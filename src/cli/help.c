@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "ptq/integer.h"
+#include "study/forecast.h"
 
 static void print_options(const Command *command, bool shared) {
     for (const Option *option = option_table; option->name; option++) {
@@ -57,4 +58,7 @@ void print_help(const Command *commands, const Command *command) {
 void print_version(void) {
     printf("ptqlens %s\nkernels: %s, integer %s\nBLAS: %s\n", PTQLENS_VERSION, ptq_kernel_name(),
            ptq_integer_kernel_name(), ptq_blas_name());
+    char advice[512];
+    if (blas_advice(advice, sizeof advice))
+        printf("note: %s\n", advice);
 }

@@ -17,7 +17,8 @@ bool job_run(const Arguments *arguments, Console *console, bool (*work)(Job *job
     if (ok) {
         job.model = study_model(job.study);
         job.result = json_object();
-        ok = json_put(job.result, "model", json_text(job.model->name), error) && work(&job, error);
+        ok = json_put(job.result, "model", json_text(job.model->name), error) &&
+             (work(&job, error) || job.rehearsed);
     }
     json_decref(job.result);
     study_close(job.study);
@@ -63,6 +64,38 @@ bool job_note_held_out(Job *job, Error *error) {
     TextSummary text;
     return study_held_out_text(job->study, &text, error) &&
            note_text(job, &text, "held_out", "evaluating", "--text", error);
+}
+
+static void print_forecast(Job *job, const char *line) {
+    static const Column columns[] = {{.key = "seconds"},
+                                     {.key = "memory_bytes"},
+                                     {.key = "cache_bytes"},
+                                     {.key = "output_bytes"},
+                                     {0}};
+    json_t *rows = json_pack("[O]", json_object_get(job->result, "forecast"));
+    if (!console_print_data(job->console, job->result, columns, rows)) {
+        job_print_heading(job);
+        console_line("estimate     %s", line);
+    }
+    json_decref(rows);
+}
+
+bool job_forecast(Job *job, const Workload *workload, Error *error) {
+    Forecast forecast;
+    char text[512], line[sizeof text + 16];
+    if (!study_forecast(job->study, workload, &forecast, job->progress, error) ||
+        !study_check_room(job->study, &forecast, workload->destination, job->progress, error) ||
+        !json_put(job->result, "forecast", forecast_json(&forecast), error))
+        return false;
+    if (blas_advice(text, sizeof text))
+        progress_notice(job->progress, "%s", text);
+    forecast_text(&forecast, text, sizeof text);
+    job->rehearsed = job->arguments->dry_run;
+    if (job->rehearsed)
+        print_forecast(job, text);
+    else if (forecast.seconds > LONG_JOB_SECONDS)
+        console_announce(job->console, text_format(line, sizeof line, "estimate: %s", text));
+    return !job->rehearsed;
 }
 
 static void print_text(const json_t *text, const char *title) {

@@ -3,7 +3,7 @@
 
 #include "cli/console.h"
 #include "plan/menu.h"
-#include "study/study.h"
+#include "study/forecast.h"
 
 typedef struct {
     const Arguments *arguments;
@@ -13,6 +13,7 @@ typedef struct {
     const Model *model;
     json_t *plan_object; /* from --plan or --from */
     json_t *result;      /* what --json prints */
+    bool rehearsed;      /* --dry-run has printed all there is to print */
 } Job;
 
 /* Opens the model that the first operand names, runs `work` and cleans up. */
@@ -25,6 +26,10 @@ bool job_note_calibration(Job *job, size_t widest, Error *error);
 bool job_note_menu(Job *job, const Menu *menu, Error *error);
 bool job_note_plan(Job *job, const Plan *plan, Error *error);
 bool job_note_held_out(Job *job, Error *error);
+
+/* Comes before long work: refuses what cannot fit, and announces what will take long. False means
+ * that the work must not go on; under --dry-run that is no failure, as job_run knows. */
+bool job_forecast(Job *job, const Workload *workload, Error *error);
 
 /* Prints the model's name and the texts in use. */
 void job_print_heading(const Job *job);

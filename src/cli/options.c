@@ -42,6 +42,7 @@ const Option option_table[] = {
     {"--starred", "", TAKES_NOTHING, FIELD(filter.starred), 0, 0, false, "only what has a star"},
     {"--sort", "[-]KEY", TAKES_WORD, FIELD(filter.sort), 0, 0, false, "by a heading of --csv; a minus for falling"},
     {"--limit", "N", TAKES_COUNT, FIELD(filter.limit), 1, UINT32_MAX, false, "at most N runs"},
+    {"--dry-run", "", TAKES_NOTHING, FIELD(dry_run), 0, 0, false, "only estimate the job's time, memory and disk"},
     {"--ascii", "", TAKES_NOTHING, FIELD(ascii), 0, 0, false, "draw with ASCII only"},
 
     {"--calib", "FILE", TAKES_WORDS, FIELD(study.calibration), 0, 0, true, "calibration text, JSONL, or - (default: bundled)"},

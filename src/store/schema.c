@@ -194,6 +194,12 @@ static bool locate(Path *file, const char *path, Error *error) {
                 : path_xdg(file, "XDG_DATA_HOME", ".local/share", "ptqlens/history.db", error);
 }
 
+bool store_exists(const char *path) {
+    Path file;
+    Error ignored;
+    return locate(&file, path, &ignored) && path_exists(file.text);
+}
+
 Store *store_open(const char *path, Error *error) {
     Store *store = memory_new(1, sizeof *store, error);
     if (store && locate(&store->path, path, error) && path_make_parent(store->path.text, error) &&

@@ -15,6 +15,7 @@ typedef struct {
 /* `path` is NULL for the XDG data folder. Creates or upgrades the file. One that is not ours, or
  * comes from a newer version, is refused and left untouched. */
 Store *store_open(const char *path, Error *error);
+bool store_exists(const char *path);
 /* A private copy of a history, upgraded if it is old; the file itself is only read. It is refused
  * if it is `destination`, a path as store_open takes it. */
 Store *store_snapshot(const char *path, const char *destination, Error *error);

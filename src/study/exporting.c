@@ -48,6 +48,23 @@ static bool write_export(Study *study, const ExportFormat *format, Export *expor
     return ok;
 }
 
+bool study_check_export(Study *study, const Plan *plan, const ExportFormat *format,
+                        const char *destination, ExportOptions options, const Progress *progress,
+                        Error *error) {
+    json_t *object = study_need_calibration(study, progress, error)
+                         ? study_plan_object(study, plan, error)
+                         : NULL;
+    bool ok = object && export_check(format,
+                                     &(Export){.plan = plan,
+                                               .plan_object = object,
+                                               .options = options,
+                                               .destination = destination,
+                                               .progress = progress},
+                                     error);
+    json_decref(object);
+    return ok;
+}
+
 json_t *study_export(Study *study, const Plan *plan, const ExportFormat *format,
                      const char *destination, ExportOptions options, const Progress *progress,
                      Error *error) {

@@ -3,3 +3,4 @@ sources += files('bench.c', 'diagnosis.c', 'evaluation.c', 'exporting.c', 'inspe
 sources += files('shard.c')
 sources += files('preview.c')
 sources += files('worker.c', 'worker_errand.c', 'worker_jobs.c', 'worker_looks.c', 'worker_runs.c')
+sources += files('advice.c', 'costs.c', 'forecast.c')

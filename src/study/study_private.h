@@ -45,6 +45,7 @@ struct Study {
     Store *store;
     Hash identity; /* of all that a result depends on, beside its layer and scheme */
     Run run, sweep_run, plan_run;
+    bool advised;
 };
 
 /* Refuses standard input where it would be read twice, or is the keyboard. */
@@ -52,6 +53,9 @@ bool study_check_texts(const StudyOptions *options, Error *error);
 
 bool study_need_calibration(Study *study, const Progress *progress, Error *error);
 bool study_need_held_out(Study *study, const Progress *progress, Error *error);
+
+/* In the TUI, before the first calibration: tells what it will take, or refuses it. */
+bool study_advise_tui(Study *study, const Progress *progress, Error *error);
 
 /* Opens the history and describes a run of this kind, which the caller owns unless it is the
  * study's own. */

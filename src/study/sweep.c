@@ -13,6 +13,7 @@ typedef struct {
     Study *study;
     Menu *menu;
     const SweepObserver *observer;
+    bool recalls;
     bool *pending; /* [layers, MENU_CHOICES]; at first, all that falls to this shard */
     ProgressPart count;
     Progress inner; /* shows that count, whatever runs inside */
@@ -32,7 +33,7 @@ static bool recall_layer(Sweep *sweep, size_t layer, Error *error) {
         if (!target_check(study->options.target, study->model, layer, &ladder->schemes[choice],
                           error))
             return false;
-        if (!sweep->pending[layer * MENU_CHOICES + choice])
+        if (!sweep->recalls || !sweep->pending[layer * MENU_CHOICES + choice])
             continue;
         char scheme[PTQ_SCHEME_TEXT];
         ResultKey key = {study->identity, study->model->layers[layer].name,
@@ -139,20 +140,44 @@ static bool share_calibration(const Sweep *sweep, Error *error) {
     return ok;
 }
 
+static bool find_pending(Sweep *sweep, const Progress *progress, Error *error) {
+    const Study *study = sweep->study;
+    sweep->pending =
+        shard_choices(sweep->menu, study->options.shard, study->options.sequential, error);
+    bool ok = sweep->pending != NULL;
+    for (size_t layer = 0; ok && layer < study->model->layer_count; layer++)
+        ok = recall_layer(sweep, layer, error) && progress_poll(progress, error);
+    return ok;
+}
+
+bool *study_sweep_pending(Study *study, const Menu *menu, bool recalls, const Progress *progress,
+                          Error *error) {
+    Sweep sweep = {.study = study,
+                   .menu = menu_copy(menu, error),
+                   .recalls = recalls && store_exists(study->options.database)};
+    bool ok = sweep.menu &&
+              (!sweep.recalls ||
+               study_describe_run(study, "sweep", &study->sweep_run, progress, error)) &&
+              find_pending(&sweep, progress, error);
+    free(sweep.menu);
+    if (ok)
+        return sweep.pending;
+    free(sweep.pending);
+    return NULL;
+}
+
 bool study_sweep(Study *study, Menu *menu, const SweepObserver *observer, const Progress *progress,
                  Error *error) {
-    size_t layers = study->model->layer_count;
-    Sweep sweep = {
-        .study = study, .menu = menu, .observer = observer, .count = {progress, "sweeping", 0, 0}};
+    Sweep sweep = {.study = study,
+                   .menu = menu,
+                   .recalls = true,
+                   .observer = observer,
+                   .count = {progress, "sweeping", 0, 0}};
     sweep.inner = progress_part(&sweep.count);
     bool ok = study_describe_run(study, "sweep", &study->sweep_run, progress, error) &&
               recall_run(study->store, &study->sweep_run, error) &&
-              (sweep.pending =
-                   shard_choices(menu, study->options.shard, study->options.sequential, error));
-    for (size_t layer = 0; ok && layer < layers; layer++)
-        ok = recall_layer(&sweep, layer, error) && progress_poll(progress, error);
-    ok = ok && share_calibration(&sweep, error) && calibrate_pending(&sweep, error) &&
-         score_pending(&sweep, error);
+              find_pending(&sweep, progress, error) && share_calibration(&sweep, error) &&
+              calibrate_pending(&sweep, error) && score_pending(&sweep, error);
     bench_close(&study->back);
     free(sweep.pending);
     return ok;

@@ -18,6 +18,11 @@ typedef struct {
 bool study_sweep(Study *study, Menu *menu, const SweepObserver *observer, const Progress *progress,
                  Error *error);
 
+/* Short. [layers, MENU_CHOICES]: what study_sweep would score, or with `recalls` false, would score
+ * with an empty history. The caller frees it. */
+bool *study_sweep_pending(Study *study, const Menu *menu, bool recalls, const Progress *progress,
+                          Error *error);
+
 /* Fills in the measured KL of a recorded result, on the held-out text. Gives the measurement's
  * `kl`, `kl_stderr`, `tokens` and `chain` (as in an evaluation); the caller drops them. */
 json_t *study_measure(Study *study, size_t layer, Result *result, const Progress *progress,

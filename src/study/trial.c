@@ -16,6 +16,7 @@ bool study_is_ready(Study *study, size_t layer) {
 
 bool study_prepare(Study *study, size_t layer, const Progress *progress, Error *error) {
     return study_need_calibration(study, progress, error) &&
+           study_advise_tui(study, progress, error) &&
            (!model_has_input(study->model, layer) ||
             calibration_prepare(&study->calibration, layer, progress, error));
 }

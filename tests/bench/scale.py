@@ -165,8 +165,7 @@ def watch(command: list[str], cache: Path, sampled: bool) -> Usage:
 def forecast(command: list[str]) -> Usage:
     dry = subprocess.run([*command, "--dry-run", "--json"], capture_output=True, text=True, check=False)
     if dry.returncode:
-        print(f"no estimate: {dry.stderr.strip()}")
-        return Usage()
+        sys.exit(dry.stderr)
     figures = json.loads(dry.stdout)["forecast"]
     return Usage(figures["seconds"], figures["memory_bytes"], figures["cache_bytes"])
 
@@ -248,9 +247,8 @@ def main() -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     subprocess.run([options.program, "--version"], check=True)
     memory = "anonymous GB" if options.what == "memory" else ""
-    print(
-        f"Measured (estimated)\n{'job':7}{'blocks':>7}{'tokens':>8}{'seconds':>18}{'cache GB':>18}  {memory:>16}"
-    )
+    print("Measured (estimated)")
+    print(f"{'job':7}{'blocks':>7}{'tokens':>8}{'seconds':>18}{'cache GB':>18}  {memory:>16}")
     (measure_memory if options.what == "memory" else measure_time)(options)
 
 

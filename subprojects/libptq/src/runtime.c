@@ -4,6 +4,7 @@
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "integer_kernel.h"
 
@@ -87,4 +88,31 @@ const char *ptq_kernel_name(void) {
 
 const char *ptq_blas_name(void) {
     return openblas_get_config();
+}
+
+static bool is_among(const char *name, const char *const *names) {
+    while (*names && strcasecmp(name, *names) != 0)
+        names++;
+    return *names != NULL;
+}
+
+PtqBlasChoice ptq_blas_choice(void) {
+    /* A kernel that is not listed is newer than these, or is for another kind of CPU. */
+    static const char *const before_avx2[] = {
+        "Katmai",       "Coppermine",  "Northwood",  "Prescott", "Banias",      "Atom",
+        "Core2",        "Penryn",      "Dunnington", "Nehalem",  "Athlon",      "Opteron",
+        "Opteron_SSE3", "Barcelona",   "Nano",       "Bobcat",   "Sandybridge", "Bulldozer",
+        "Piledriver",   "Steamroller", "Generic",    NULL};
+    static const char *const avx2[] = {"Haswell", "Zen", "Excavator", NULL};
+    PtqBlasChoice choice = {openblas_get_corename(), NULL};
+    bool has_avx2 = false, has_avx512 = false;
+#if defined(__x86_64__)
+    has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    has_avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+#endif
+    if (has_avx2 && is_among(choice.chosen, before_avx2))
+        choice.better = has_avx512 ? "SkylakeX" : "Haswell";
+    else if (has_avx512 && is_among(choice.chosen, avx2))
+        choice.better = "SkylakeX";
+    return choice;
 }

@@ -37,3 +37,11 @@ const char *ptq_kernel_name(void);
 
 /* The BLAS library and the kernel that it chose. */
 const char *ptq_blas_name(void);
+
+/* Where BLAS has chosen a kernel for narrower vectors than the CPU has: both kernels, by OpenBLAS's
+ * names. Otherwise `better` is NULL. Nothing is timed, so the machine's load has no say. */
+typedef struct {
+    const char *chosen, *better;
+} PtqBlasChoice;
+
+PtqBlasChoice ptq_blas_choice(void);

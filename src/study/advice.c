@@ -1,0 +1,133 @@
+/* A forecast held against the machine, and put into words. */
+#include "study/forecast.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/room.h"
+#include "study/study_private.h"
+
+typedef struct {
+    char text[32];
+} Amount;
+
+static Amount amount(double bytes) {
+    Amount made;
+    text_bytes(made.text, sizeof made.text, bytes);
+    return made;
+}
+
+static bool check_memory(const Study *study, Need need, const Progress *progress, Error *error) {
+    MemoryRoom room = room_in_memory("");
+    if (need.least > room.bytes)
+        return error_set(
+            error,
+            "%s: this job needs at least %s of memory (about %s), more than the %s %s; "
+            "the layers' widths set that, so give it more memory or swap",
+            study->model->name, amount(need.least).text, amount(need.expected).text,
+            amount(room.bytes).text, room.bound);
+    if (need.expected > room.bytes)
+        progress_notice(progress, "this job may need %s of memory, more than the %s %s",
+                        amount(need.expected).text, amount(room.bytes).text, room.bound);
+    return true;
+}
+
+static bool check_disk(const char *path, Need need, double room, const char *remedy,
+                       const Progress *progress, Error *error) {
+    if (need.least > room)
+        return error_set(error,
+                         "%s: this job needs at least %s of disk (about %s), and there is room for "
+                         "%s; %s",
+                         path, amount(need.least).text, amount(need.expected).text,
+                         amount(room).text, remedy);
+    if (need.expected > room)
+        progress_notice(progress, "%s: this job may need %s of disk, and there is room for %s",
+                        path, amount(need.expected).text, amount(room).text);
+    return true;
+}
+
+static bool check_disks(const Study *study, const Forecast *forecast, const char *destination,
+                        const Progress *progress, Error *error) {
+    const char *folder = study->cache_folder.text;
+    DiskRoom cache = room_on_disk(folder), output = destination ? room_on_disk(destination) : cache;
+    Need both = forecast->cache;
+    bool is_shared = destination && output.device == cache.device;
+    if (is_shared)
+        both =
+            (Need){both.expected + forecast->output.expected, both.least + forecast->output.least};
+    CacheRoom room = {0};
+    if (both.expected > cache.bytes && !cache_room(folder, &room, error))
+        return false;
+    cache.bytes += (double)room.evictable;
+    return (!destination ||
+            check_disk(destination, forecast->output, is_shared ? cache.bytes : output.bytes,
+                       "free some, or name another disk with -o", progress, error)) &&
+           (both.expected == 0 ||
+            check_disk(folder, both, cache.bytes,
+                       "free some, name another disk with --cache, or use fewer --tokens", progress,
+                       error));
+}
+
+bool study_check_room(const Study *study, const Forecast *forecast, const char *destination,
+                      const Progress *progress, Error *error) {
+    return check_memory(study, forecast->memory, progress, error) &&
+           check_disks(study, forecast, destination, progress, error);
+}
+
+bool study_advise_tui(Study *study, const Progress *progress, Error *error) {
+    if (study->advised || !study->options.kind || strcmp(study->options.kind, "tui") != 0)
+        return true;
+    Forecast forecast;
+    char line[512];
+    if (!study_forecast(study, &(Workload){0}, &forecast, progress, error))
+        return false;
+    /* The screen has one line for these, so the gravest comes last. */
+    if (forecast.seconds > LONG_JOB_SECONDS) {
+        progress_notice(progress, "Calibrating takes %s",
+                        forecast_text(&forecast, line, sizeof line));
+        if (blas_advice(line, sizeof line))
+            progress_notice(progress, "%s", line);
+    }
+    /* A disk that cannot hold every block still holds the first ones. */
+    forecast.cache.least = 0;
+    return (study->advised = study_check_room(study, &forecast, NULL, progress, error));
+}
+
+char *forecast_text(const Forecast *forecast, char *out, size_t capacity) {
+    double seconds = forecast->seconds;
+    char time[32], output[64] = "";
+    if (seconds < 100)
+        text_format(time, sizeof time, "%.0f s", fmax(seconds, 1));
+    else if (seconds < 6000)
+        text_format(time, sizeof time, "%.0f min", seconds / 60);
+    else
+        text_format(time, sizeof time, "%.1f h", seconds / 3600);
+    if (forecast->output.expected > 0)
+        text_format(output, sizeof output, ", %s of output",
+                    amount(forecast->output.expected).text);
+    return text_format(out, capacity, "about %s, %s of memory%s and %s more in the cache", time,
+                       amount(forecast->memory.expected).text, output,
+                       amount(forecast->cache.expected).text);
+}
+
+json_t *forecast_json(const Forecast *f) {
+    return json_pack("{sf sI sI sI sI sI sI}", "seconds", f->seconds, "memory_bytes",
+                     (json_int_t)f->memory.expected, "cache_bytes", (json_int_t)f->cache.expected,
+                     "output_bytes", (json_int_t)f->output.expected, "least_memory_bytes",
+                     (json_int_t)f->memory.least, "least_cache_bytes", (json_int_t)f->cache.least,
+                     "least_output_bytes", (json_int_t)f->output.least);
+}
+
+char *blas_advice(char *out, size_t capacity) {
+    PtqBlasChoice choice = ptq_blas_choice();
+    if (!choice.better)
+        return NULL;
+    const char *forced = getenv("OPENBLAS_CORETYPE");
+    bool is_forced = forced && forced[0];
+    return text_format(
+        out, capacity,
+        "BLAS uses its %s kernel, far below what this CPU offers: %s "
+        "OPENBLAS_CORETYPE%s%s%s. It slows factoring, attention and the portable kernel",
+        choice.chosen, is_forced ? "unset" : "set", is_forced ? ", or set it to " : "=",
+        choice.better, is_forced ? "" : ", or install a newer OpenBLAS");
+}

@@ -1,0 +1,44 @@
+/* Adds up what the pieces of a job cost, from the model's shapes. Each function follows the code in
+ * src/eval that does the piece; tests/bench/scale.py sets the sums beside measurements. */
+#pragma once
+
+#include "eval/calibration.h"
+#include "study/forecast.h"
+
+typedef struct {
+    Forecast forecast; /* without its seconds */
+    double operations; /* of a matrix product, or their equal in time */
+    double largest_entry;
+    bool tentative; /* while set, pieces may turn out not to be needed, so they bound nothing */
+} Costs;
+
+/* Gathers the inputs of the `wanted` layers that the cache lacks, and brings the text as far as
+ * stage `reach`. Gives whether any input was lacking. */
+bool cost_calibration(Costs *costs, const Calibration *calibration, const bool *wanted,
+                      size_t reach);
+
+/* The backward pass, from the head to stage `last`. */
+void cost_trace(Costs *costs, const Stream *stream, size_t last);
+
+/* One layer under `count` schemes, with their errors and predicted KL. */
+void cost_scoring(Costs *costs, const Calibration *calibration, size_t layer,
+                  const PtqScheme *schemes, size_t count);
+
+/* Quantizes a stage at a time under `schemes`, by layer. `extra` bytes a weight are held beside the
+ * quantized values. */
+void cost_changes(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
+                  double extra);
+
+/* The text through every stage, keeping nothing. */
+void cost_forward(Costs *costs, const Stream *stream);
+
+/* The original model on the held-out text, and changed ones: `passes` through all the stages and
+ * `heads` through the head. */
+void cost_comparison(Costs *costs, const Stream *held_out, double passes, double heads);
+
+void cost_profile(Costs *costs, const Layer *layer);
+void cost_output(Costs *costs, double bytes);
+
+/* Operations a second on the threads in use. It takes a few milliseconds, and is timed by the
+ * thread's own clock, so it tells what the machine would do if it were otherwise idle. */
+bool measure_rate(double *rate, Error *error);

@@ -1,0 +1,103 @@
+"""Estimates before a job, early refusals, and the note about a slow BLAS."""
+
+import csv
+import json
+import re
+import resource
+import subprocess
+import time
+from pathlib import Path
+
+from harness import PTQLENS, Workspace, random_matrix, write_safetensors
+
+TINY = ("--tokens", "128", "--eval-tokens", "64", "--seq-len", "64")
+
+
+def folder_bytes(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+class Forecasts(Workspace):
+    def forecast(self, *arguments):
+        return self.json(*arguments, "--dry-run")["forecast"]
+
+    def plan(self, scheme):
+        (self.folder / "plan.json").write_text(
+            json.dumps({"layers": {"model.layers.0.mlp.down_proj": scheme}})
+        )
+        return "plan.json"
+
+    def test_a_dry_run_does_nothing_else(self):
+        for command in (
+            ("stats", "demo", "0.mlp.down"),
+            ("try", "demo", "0.mlp.down", "--scheme", "gptq", "--measure"),
+            ("sweep", "demo", "--sequential", "--measure", "--shard", "1/2"),
+            ("plan", "demo", "--max-kl", "0.1", "-o", "out"),
+            ("eval", "demo", "--scheme", "gptq"),
+            ("export", "demo", "--plan", self.plan("gptq"), "--format", "dequantized", "-o", "out"),
+        ):
+            self.assertRegex(self.ok(*command, *TINY, "--dry-run").stdout, r"estimate +about \d.* of memory")
+        rows = csv.DictReader(self.ok(*command, *TINY, "--dry-run", "--csv").stdout.splitlines())
+        self.assertGreater(int(next(rows)["output_bytes"]), 0)
+        self.assertFalse(self.database.exists() or (self.folder / "out").exists())
+        self.assertLess(folder_bytes(self.cache), 1000)
+        self.refused((*command[:-1], "missing/out", "--dry-run"), "missing")
+
+    def test_finished_work_is_not_counted(self):
+        sweep = ("sweep", "demo", "--layer", "5.mlp.down", "--scheme", "gptq", *TINY)
+        done = self.ok(*sweep, "--json")
+        self.assertNotIn("estimate:", done.stderr)
+        cold, used = json.loads(done.stdout)["forecast"], folder_bytes(self.cache)
+        self.assertTrue(0 < cold["least_cache_bytes"] <= used)
+        self.assert_close(cold["cache_bytes"], used, 0.1)
+        self.assertEqual(self.forecast(*sweep)["seconds"], 0)
+        other = self.forecast(*sweep, "--scheme", "rtn")
+        self.assertEqual(other["cache_bytes"], 0)
+        self.assertGreater(other["seconds"], 0)
+
+    def test_an_export_is_as_large_as_expected(self):
+        plan = self.plan("rtn,w4,g64,sym")
+        for name in ("compressed-tensors", "dequantized"):
+            done = self.json("export", "demo", "--plan", plan, "--format", name, "-o", name, *TINY)
+            self.assertLessEqual(done["forecast"]["least_output_bytes"], done["bytes"])
+            self.assert_close(done["forecast"]["output_bytes"], done["bytes"], 0.05)
+
+    def layer_file(self, inputs):
+        tensors = {"a.weight": random_matrix(1, inputs, 1), "a.input": random_matrix(2, inputs, 2)}
+        return write_safetensors(self.folder / "wide.safetensors", tensors)
+
+    def test_the_lower_bound_of_memory_is_one(self):
+        least = self.json("stats", self.layer_file(4096), "a")["forecast"]["least_memory_bytes"]
+        self.assertTrue(4096**2 < least <= 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+
+    def test_a_job_beyond_the_memory_limit_is_refused(self):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_DATA, (8 * 10**9, 8 * 10**9))
+
+        if self.call("--version", preexec_fn=limit).returncode:
+            self.skipTest("a sanitized program cannot start under a limit")
+        done = self.call("stats", self.layer_file(65536), "a", preexec_fn=limit)
+        self.assertEqual((done.returncode, done.stdout, done.stderr.count("\n")), (1, "", 1))
+        self.assertIn("needs at least 17.2 GB of memory", done.stderr)
+
+    def test_a_long_job_is_announced_before_it_ends(self):
+        log = self.folder / "log"
+        command = [PTQLENS, "sweep", "demo", "--measure", "--eval-tokens", "all", "--threads", "1"]
+        with open(log, "w") as errors, subprocess.Popen(command, env=self.environment, stderr=errors) as job:
+            while job.poll() is None and "estimate:" not in log.read_text():
+                time.sleep(0.02)
+            self.assertIsNone(job.poll())
+            job.kill()
+        self.assertRegex(log.read_text(), r"(?s)note: .*\nestimate: about \d")
+
+    def test_blas_is_judged_by_its_kernel(self):
+        """Whichever kernel this machine's settings choose."""
+        flags = Path("/proc/cpuinfo").read_text().split()
+        offered = 2 if "avx512bw" in flags else int("avx2" in flags)
+        version = self.ok("--version").stdout
+        widths = {"Prescott": 0, "Nehalem": 0, "Sandybridge": 0, "Haswell": 1, "Zen": 1, "SkylakeX": 2}
+        kernel = re.search("|".join(widths), re.search("BLAS: .*", version)[0])
+        is_slow = bool(kernel) and widths[kernel[0]] < offered
+        notes = self.json("eval", "demo", *TINY, "--dry-run")["notes"]
+        self.assertEqual("OPENBLAS_CORETYPE" in version, is_slow)
+        self.assertEqual("OPENBLAS_CORETYPE" in " ".join(notes), is_slow)
