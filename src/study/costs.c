@@ -256,6 +256,8 @@ static double thread_seconds(void) {
 bool measure_rate(double *rate, Error *error) {
     enum { SIDE = 256, TRIES = 6 };
     const double enough_seconds = 0.004;
+    /* The best try, on data that stays in the CPU's cache, is faster than a long job. */
+    const double sustained_share = 0.75;
     const size_t count = (size_t)SIDE * SIDE;
     float *x = memory_floats(2, count, error);
     if (!x)
@@ -273,6 +275,7 @@ bool measure_rate(double *rate, Error *error) {
     }
     omp_set_num_threads(threads);
     free(x);
-    *rate = 2.0 * SIDE * SIDE * SIDE / fmax(best, 1e-5) * fmin(threads, omp_get_num_procs());
+    *rate = sustained_share * 2 * SIDE * SIDE * SIDE / fmax(best, 1e-5) *
+            fmin(threads, omp_get_num_procs());
     return ok;
 }
