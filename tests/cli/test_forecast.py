@@ -46,8 +46,8 @@ class Forecasts(Workspace):
     def test_finished_work_is_not_counted(self):
         sweep = ("sweep", "demo", "--layer", "5.mlp.down", "--scheme", "gptq", *TINY)
         done = self.ok(*sweep, "--json")
-        self.assertNotIn("estimate:", done.stderr)
         cold, used = json.loads(done.stdout)["forecast"], folder_bytes(self.cache)
+        self.assertEqual("estimate:" in done.stderr, cold["seconds"] > 20)
         self.assertTrue(0 < cold["least_cache_bytes"] <= used)
         self.assert_close(cold["cache_bytes"], used, 0.1)
         self.assertEqual(self.forecast(*sweep)["seconds"], 0)
