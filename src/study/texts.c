@@ -11,7 +11,7 @@
 #include "model/identity.h"
 
 /* Raise it when a cache entry's layout or meaning changes. */
-enum { CACHE_FORMAT = 1 };
+enum { CACHE_FORMAT = 2 };
 
 /* Held-out states beyond this many bytes in all are computed again, not kept. */
 #define HELD_OUT_KEEP_LIMIT 4e9

@@ -84,14 +84,15 @@ class Bench:
         return AutoModelForCausalLM.from_pretrained(name or self.options.model, dtype=torch.float32).eval()
 
     def sgemm_rate(self):
-        """Of the BLAS that ptqlens links, or of PyTorch's if that is faster."""
+        """Of the BLAS that ptqlens links, or of PyTorch's if that is faster. A shared machine's rate
+        drifts, so it is taken right beside each time that is held against it."""
         line = [Path(self.options.program).parent / "subprojects/libptq/bench/ptq_bench", "2048x2048"]
         settings = os.environ | {"OMP_NUM_THREADS": str(self.options.threads)}
         report = subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True, env=settings).stdout
         linked = float(re.search(r"sgemm ([\d.]+)", report)[1]) * 1e9
         a = torch.randn(2048, 2048)
         pytorch = 2 * 2048**3 / min(timed(lambda: a @ a)[0] for _ in range(5))
-        print(f"sgemm: {linked / 1e9:.0f} GFLOP/s in ptqlens's BLAS, {pytorch / 1e9:.0f} in PyTorch's")
+        print(f"  sgemm: {linked / 1e9:.0f} GFLOP/s in ptqlens's BLAS, {pytorch / 1e9:.0f} in PyTorch's")
         return max(linked, pytorch)
 
 
@@ -105,6 +106,7 @@ def peer_layer(weight, hessian, observer_name):
 
 
 def layer(bench, rows, columns):
+    print(f"{rows} x {columns}")
     torch.manual_seed(0)
     weight = (0.02 * torch.randn(rows, columns)).bfloat16()
     x = torch.randn(2 * columns, columns)
@@ -120,6 +122,7 @@ def layer(bench, rows, columns):
     first = statistics.median(trials(SCHEME)[0] for _ in range(3))
     widths = [f"gptq,w{bits},g64,asym" for bits in (4, 2, 3, 5, 6, 8)]
     results = trials(*widths, *(f"{scheme},clip=mse" for scheme in widths))[1]["results"]
+    rate = bench.sgemm_rate()
     solves = [result["seconds"]["solve"] for result in results]
     toggle, clipped = statistics.median(solves[1:6]), statistics.median(solves[6:])
     peer = median_time(lambda: peer_layer(weight, hessian, "memoryless_minmax"), 3)
@@ -127,12 +130,12 @@ def layer(bench, rows, columns):
 
     change = peer_layer(weight, hessian, "memoryless_minmax") - weight
     peer_error = ((change @ hessian) * change).sum() / ((weight @ hessian) * weight).sum()
-    print(f"{rows} x {columns}: output error {results[0]['output_error']:.5f}, the peer's {peer_error:.5f}")
+    print(f"  output error {results[0]['output_error']:.5f}, the peer's {peer_error:.5f}")
     show("  warm toggle", toggle, "llm-compressor", peer)
     show("  factor and first solve", results[0]["seconds"]["factor"] + solves[0], "llm-compressor", peer)
     show("  the whole `try` command, H cached", first, "llm-compressor", peer)
     show("  clip=mse toggle", clipped, "its MSE observer", peer_clipped)
-    share = rows * columns**2 / toggle / bench.rate
+    share = rows * columns**2 / toggle / rate
     print(
         f"  the toggle runs at {share:.0%} of the sgemm rate; clip=mse takes {clipped / toggle:.2f} toggles"
     )
@@ -158,8 +161,8 @@ def forward(bench):
     config = model.config
     products = sum(m.weight.numel() for m in model.modules() if isinstance(m, torch.nn.Linear))
     attention = config.num_hidden_layers * config.hidden_size * LENGTH  # the causal half of two products
-    share = 2 * (products + attention) * ids.numel() / ours / bench.rate
     show(f"eval of {ids.numel()} tokens, unquantized", ours, "PyTorch, float32", theirs)
+    share = 2 * (products + attention) * ids.numel() / ours / bench.sgemm_rate()
     print(
         f"  {share:.0%} of the sgemm rate; perplexity {answer['perplexity']:.4f} and {their_perplexity:.4f}"
     )
@@ -241,7 +244,6 @@ def main():
     subprocess.run([options.program, "--version"], check=True)
     with tempfile.TemporaryDirectory() as work:
         bench = Bench(options, Path(work))
-        bench.rate = bench.sgemm_rate()
         for name in options.parts or PARTS:
             PARTS[name](bench)
 

@@ -36,21 +36,36 @@ static void pack_panels(const PtqKernel *kernel, PtqOperand right, Span depth, S
     }
 }
 
+/* Fills the strip tile by tile, each [depth, PTQ_TILE], from a transposed operand. */
+static void pack_strip(PtqOperand left, Span rows, Span depth) {
+    enum { AHEAD = 12, LINE = 16 }; /* rows to prefetch; floats in a cache line */
+    size_t whole = rows.count - rows.count % PTQ_TILE;
+    for (size_t k = 0; k < depth.count; k++) {
+        const float *source = left.values + (depth.first + k) * left.stride + rows.first;
+        for (size_t r = 0; k + AHEAD < depth.count && r < rows.count; r += LINE)
+            __builtin_prefetch(source + AHEAD * left.stride + r);
+        for (size_t r = 0; r < whole; r += PTQ_TILE)
+            memcpy(strip + r * depth.count + k * PTQ_TILE, source + r, sizeof(float[PTQ_TILE]));
+        for (size_t r = whole; r < rows.count; r++)
+            strip[whole * depth.count + k * PTQ_TILE + r - whole] = source[r];
+    }
+}
+
 static void multiply_strip(const PtqKernel *kernel, const PtqProduct *product, Span rows,
                            Span depth, Span columns) {
     PtqOperand left = product->left;
     PtqProductTile tile = {.row_stride = left.transposed ? 1 : left.stride,
-                           .depth_stride = left.transposed ? STRIP_ROWS : 1,
+                           .depth_stride = left.transposed ? PTQ_TILE : 1,
                            .depth = depth.count,
                            .out_stride = product->out_stride,
                            .adds = product->adds || depth.first > 0};
     if (left.transposed)
-        kernel->copy_rows(left.values + depth.first * left.stride + rows.first, left.stride,
-                          depth.count, rows.count, strip, STRIP_ROWS);
+        pack_strip(left, rows, depth);
     for (size_t r = 0; r < rows.count; r += PTQ_TILE) {
         size_t row = rows.first + r;
         tile.rows = ptq_min(PTQ_TILE, rows.count - r);
-        tile.left = left.transposed ? strip + r : left.values + row * left.stride + depth.first;
+        tile.left = left.transposed ? strip + r * depth.count
+                                    : left.values + row * left.stride + depth.first;
         for (size_t at = 0; at < columns.count; at += kernel->lanes) {
             if (product->lower_only && columns.first + at >= row + tile.rows)
                 break;
