@@ -1,3 +1,15 @@
-sources += files('cache.c', 'error.c', 'file.c', 'hash.c', 'json.c', 'memory.c', 'path.c', 'progress.c', 'text.c')
-sources += files('cache_folder.c', 'cache_lock.c', 'cache_use.c')
-sources += files('room.c')
+sources += files(
+  'cache.c',
+  'cache_folder.c',
+  'cache_lock.c',
+  'cache_use.c',
+  'error.c',
+  'file.c',
+  'hash.c',
+  'json.c',
+  'memory.c',
+  'path.c',
+  'progress.c',
+  'room.c',
+  'text.c',
+)

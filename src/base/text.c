@@ -88,6 +88,22 @@ char *text_bytes(char *out, size_t capacity, double bytes) {
     return text_format(out, capacity, "%.*f %s", unit == 0 ? 0 : 1, bytes, units[unit]);
 }
 
+void text_write_shell_word(FILE *out, const char *word) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,./:@";
+    if (word[0] && !word[strspn(word, plain)]) {
+        fputs(word, out);
+        return;
+    }
+    fputc('\'', out);
+    for (; *word; word++)
+        if (*word == '\'')
+            fputs("'\\''", out);
+        else
+            fputc(*word, out);
+    fputc('\'', out);
+}
+
 bool word_list_add(WordList *list, const char *word) {
     if (list->count == WORD_LIST_LIMIT)
         return false;

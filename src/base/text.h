@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -23,6 +24,9 @@ size_t text_width(const char *text);
 
 /* "812 B", "4.3 kB", "90.1 MB": powers of 1000. Returns `out`. */
 char *text_bytes(char *out, size_t capacity, double bytes);
+
+/* Quoted, if a shell would not read it back as it is. */
+void text_write_shell_word(FILE *out, const char *word);
 
 enum { WORD_LIST_LIMIT = 256 };
 

@@ -78,6 +78,13 @@ bool parse_count(const char *text, const char *what, size_t least, size_t most, 
                        most, text);
 }
 
+bool parse_id(const char *text, int64_t *id, Error *error) {
+    size_t value = 0;
+    bool ok = parse_count(text, "ID", 0, INT64_MAX, &value, error);
+    *id = (int64_t)value;
+    return ok;
+}
+
 static bool parse_amount(const Option *option, const char *text, double *value, Error *error) {
     static const struct {
         const char *name;

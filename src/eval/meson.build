@@ -1,2 +1,17 @@
-sources += files('calibration.c', 'changes.c', 'evaluate.c', 'labels.c', 'logits.c', 'sensitivity.c', 'measure.c', 'prediction.c', 'token_sample.c', 'quantized.c', 'quantizer.c',
-                 'smoothing.c', 'stream.c', 'subject.c', 'windows.c')
+sources += files(
+  'calibration.c',
+  'changes.c',
+  'evaluate.c',
+  'labels.c',
+  'logits.c',
+  'measure.c',
+  'prediction.c',
+  'quantized.c',
+  'quantizer.c',
+  'sensitivity.c',
+  'smoothing.c',
+  'stream.c',
+  'subject.c',
+  'token_sample.c',
+  'windows.c',
+)

@@ -1,1 +1,8 @@
-sources += files('config.c', 'corpus.c', 'corpus_row.c', 'safetensors.c', 'tensor.c', 'tensor_writer.c')
+sources += files(
+  'config.c',
+  'corpus.c',
+  'corpus_row.c',
+  'safetensors.c',
+  'tensor.c',
+  'tensor_writer.c',
+)

@@ -1,1 +1,5 @@
-sources += files('hub.c', 'remote.c', 'repo.c')
+sources += files(
+  'hub.c',
+  'remote.c',
+  'repo.c',
+)

@@ -1,3 +1,15 @@
-sources += files('knapsack.c', 'ladder.c', 'menu.c', 'plan.c', 'plan_file.c', 'planner.c', 'rules.c', 'target.c')
-sources += files('target_llama_cpp.c')
-sources += files('target_gptqmodel.c', 'target_rules.c', 'target_transformers.c', 'target_vllm.c')
+sources += files(
+  'knapsack.c',
+  'ladder.c',
+  'menu.c',
+  'plan.c',
+  'plan_file.c',
+  'planner.c',
+  'rules.c',
+  'target.c',
+  'target_gptqmodel.c',
+  'target_llama_cpp.c',
+  'target_rules.c',
+  'target_transformers.c',
+  'target_vllm.c',
+)

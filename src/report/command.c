@@ -6,22 +6,13 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #define PLAN_FILE "plan.json"
-#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,./:@"
 
 static void add_word(FILE *out, const char *word) {
-    if (word[0] && !word[strspn(word, PLAIN_CHARACTERS)]) {
-        fprintf(out, " %s", word);
-        return;
-    }
-    fputs(" '", out);
-    for (; *word; word++)
-        if (*word == '\'')
-            fputs("'\\''", out);
-        else
-            fputc(*word, out);
-    fputc('\'', out);
+    fputc(' ', out);
+    text_write_shell_word(out, word);
 }
 
 static void add_words(FILE *out, const char *option, const json_t *words) {

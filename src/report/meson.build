@@ -1,1 +1,12 @@
-sources += files('columns.c', 'command.c', 'comparison.c', 'explain.c', 'review.c', 'formats.c', 'markdown.c', 'plan_report.c', 'profile_report.c', 'table.c')
+sources += files(
+  'columns.c',
+  'command.c',
+  'comparison.c',
+  'explain.c',
+  'formats.c',
+  'markdown.c',
+  'plan_report.c',
+  'profile_report.c',
+  'review.c',
+  'table.c',
+)

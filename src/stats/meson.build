@@ -1,1 +1,4 @@
-sources += files('profile.c', 'summary.c')
+sources += files(
+  'profile.c',
+  'summary.c',
+)

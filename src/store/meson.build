@@ -1,1 +1,13 @@
-sources += files('history_edit.c', 'history_entry.c', 'history_list.c', 'merge.c', 'recall.c', 'record.c', 'result.c', 'schema.c', 'store.c')
+sources += files(
+  'history_edit.c',
+  'history_entry.c',
+  'history_list.c',
+  'merge.c',
+  'open.c',
+  'recall.c',
+  'record.c',
+  'result.c',
+  'schema.c',
+  'snapshot.c',
+  'store.c',
+)

@@ -1,18 +1,9 @@
-/* The tables, and the opening of a file so that it has them. */
-#include "store/store.h"
-
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
+#include "store/schema.h"
 
 #include "base/memory.h"
 #include "base/text.h"
 
-enum {
-    APPLICATION_ID = 0x5054514C /* "PTQL" */,
-    BUSY_MILLISECONDS = 15000,
-    RETRY_MILLISECONDS = 20
-};
+enum { APPLICATION_ID = 0x5054514C /* "PTQL" */ };
 
 #define SUMMARIZE_PLAN                                                                             \
     " UPDATE run_summaries SET bits_per_weight = new.plan ->> 'bits_per_weight',"                  \
@@ -134,7 +125,11 @@ static const char *const migrations[] = {
     "  FROM plans, json_each(plan, '$.layers');",
 };
 
-static bool read_version(Store *store, size_t *version, Error *error) {
+size_t schema_latest(void) {
+    return COUNT_OF(migrations);
+}
+
+bool schema_read_version(Store *store, size_t *version, Error *error) {
     json_t *rows = store_query(store,
                                "SELECT *, (SELECT count(*) FROM sqlite_schema) AS objects"
                                " FROM pragma_application_id, pragma_user_version",
@@ -154,12 +149,12 @@ static bool read_version(Store *store, size_t *version, Error *error) {
     return true;
 }
 
-static bool migrate(Store *store, Error *error) {
+bool schema_migrate(Store *store, Error *error) {
     size_t version;
     if (!store_begin(store, error))
         return false;
     /* Read again under the lock: another program may have come first. */
-    bool ok = read_version(store, &version, error);
+    bool ok = schema_read_version(store, &version, error);
     for (; ok && version < COUNT_OF(migrations); version++) {
         char stamp[96];
         text_format(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %zu",
@@ -167,124 +162,4 @@ static bool migrate(Store *store, Error *error) {
         ok = store_execute(store, migrations[version], error) && store_execute(store, stamp, error);
     }
     return store_end(store, ok, error);
-}
-
-/* SQLite does not wait for the lock that this switch needs. */
-static bool enter_wal_mode(Store *store, Error *error) {
-    for (int waited = 0; !store_execute(store, "PRAGMA journal_mode = WAL", error);
-         waited += sqlite3_sleep(RETRY_MILLISECONDS))
-        if (sqlite3_errcode(store->db) != SQLITE_BUSY || waited >= BUSY_MILLISECONDS)
-            return false;
-    return true;
-}
-
-static bool connect(Store *store, Error *error) {
-    if (sqlite3_open(store->path.text, &store->db) != SQLITE_OK)
-        return error_set(error, "%s: %s", store->path.text, sqlite3_errmsg(store->db));
-    sqlite3_busy_timeout(store->db, BUSY_MILLISECONDS);
-    size_t version;
-    return read_version(store, &version, error) &&
-           (version == COUNT_OF(migrations) ||
-            (enter_wal_mode(store, error) && migrate(store, error))) &&
-           store_execute(store, "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON", error);
-}
-
-static bool locate(Path *file, const char *path, Error *error) {
-    return path ? path_format(file, error, "%s", path)
-                : path_xdg(file, "XDG_DATA_HOME", ".local/share", "ptqlens/history.db", error);
-}
-
-bool store_exists(const char *path) {
-    Path file;
-    Error ignored;
-    return locate(&file, path, &ignored) && path_exists(file.text);
-}
-
-Store *store_open(const char *path, Error *error) {
-    Store *store = memory_new(1, sizeof *store, error);
-    if (store && locate(&store->path, path, error) && path_make_parent(store->path.text, error) &&
-        connect(store, error))
-        return store;
-    store_close(store);
-    return NULL;
-}
-
-/* Even a reader leaves -wal and -shm files, and needs the right to. A file without a -wal is whole
- * by itself, and is opened as immutable, which makes neither. */
-static bool connect_read_only(Store *store, bool *immutable, Error *error) {
-    Path real, log;
-    if (!realpath(store->path.text, real.text))
-        return error_system(error, store->path.text);
-    if (!path_format(&log, error, "%s-wal", real.text))
-        return false;
-    *immutable = !path_exists(log.text);
-    sqlite3_str *text = sqlite3_str_new(NULL);
-    sqlite3_str_appendall(text, "file:");
-    for (const char *c = real.text; *c; c++)
-        sqlite3_str_appendf(text, strchr("%?#", *c) ? "%%%02X" : "%c", *c);
-    sqlite3_str_appendf(text, "?immutable=%d", *immutable);
-    char *uri = sqlite3_str_finish(text);
-    bool ok = uri && sqlite3_open_v2(uri, &store->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI,
-                                     NULL) == SQLITE_OK;
-    sqlite3_free(uri);
-    if (!ok)
-        return error_set(error, "%s: %s", store->path.text, sqlite3_errmsg(store->db));
-    sqlite3_busy_timeout(store->db, BUSY_MILLISECONDS);
-    return true;
-}
-
-static bool copy_pages(Store *copy, Store *source, Error *error) {
-    sqlite3_backup *backup = sqlite3_open("", &copy->db) == SQLITE_OK
-                                 ? sqlite3_backup_init(copy->db, "main", source->db, "main")
-                                 : NULL;
-    int status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy->db);
-    sqlite3_backup_finish(backup);
-    return status == SQLITE_DONE ||
-           error_set(error, "%s: %s", source->path.text, sqlite3_errstr(status));
-}
-
-static bool take_snapshot(Store *copy, const struct stat *before, Error *error) {
-    const char *path = copy->path.text;
-    Store source = {.path = copy->path};
-    bool immutable;
-    size_t version;
-    bool ok =
-        connect_read_only(&source, &immutable, error) && read_version(&source, &version, error) &&
-        (version > 0 || error_set(error, "%s: this file is empty, not a ptqlens history", path)) &&
-        copy_pages(copy, &source, error);
-    sqlite3_close(source.db);
-    struct stat after;
-    if (ok && immutable &&
-        (stat(path, &after) != 0 || after.st_mtim.tv_sec != before->st_mtim.tv_sec ||
-         after.st_mtim.tv_nsec != before->st_mtim.tv_nsec))
-        return error_set(error, "%s: it changed while it was read; try again", path);
-    return ok && migrate(copy, error);
-}
-
-static bool check_source(const char *path, const char *destination, struct stat *status,
-                         Error *error) {
-    Path own;
-    struct stat other;
-    if (stat(path, status) != 0)
-        return error_system(error, path);
-    if (!S_ISREG(status->st_mode))
-        return error_set(error, "%s: not a regular file", path);
-    if (!locate(&own, destination, error))
-        return false;
-    if (stat(own.text, &other) == 0 && other.st_dev == status->st_dev &&
-        other.st_ino == status->st_ino)
-        return error_set(
-            error, "%s: a history cannot be merged into itself (--db names the one to add to)",
-            path);
-    return true;
-}
-
-Store *store_snapshot(const char *path, const char *destination, Error *error) {
-    Store *copy = memory_new(1, sizeof *copy, error);
-    struct stat status;
-    if (copy && path_format(&copy->path, error, "%s", path) &&
-        check_source(path, destination, &status, error) && take_snapshot(copy, &status, error))
-        return copy;
-    store_close(copy);
-    return NULL;
 }

@@ -12,8 +12,13 @@ typedef struct {
     Path path;
 } Store;
 
-/* `path` is NULL for the XDG data folder. Creates or upgrades the file. One that is not ours, or
- * comes from a newer version, is refused and left untouched. */
+/* How long another program's lock is waited for. */
+enum { STORE_BUSY_MILLISECONDS = 15000 };
+
+/* `path` is NULL for the XDG data folder, here and below. */
+bool store_locate(Path *file, const char *path, Error *error);
+/* Creates or upgrades the file. One that is not ours, or comes from a newer version, is refused and
+ * left untouched. */
 Store *store_open(const char *path, Error *error);
 bool store_exists(const char *path);
 /* A private copy of a history, upgraded if it is old; the file itself is only read. It is refused

@@ -3,9 +3,10 @@
  * need study_is_ready, and record nothing. The caller frees what they return, with free. */
 #pragma once
 
+#include "study/heat_map.h"
 #include "study/study.h"
 
-enum { MAP_ROWS = 128, MAP_COLUMNS = 256, LISTED_WEIGHTS = 16, LISTED_ROWS = 32 };
+enum { LISTED_WEIGHTS = 16, LISTED_ROWS = 32 };
 
 typedef enum { TOKENS_ALL, TOKENS_BUT_FIRST, TOKENS_FIRST } TokenPart;
 
@@ -18,12 +19,6 @@ Profile *study_smoothed_weights(Study *study, size_t layer, double alpha, const 
  * that profile has no rows. */
 Profile *study_activations(Study *study, size_t layer, double alpha, TokenPart part,
                            const Progress *progress, Error *error);
-
-/* A matrix's magnitudes, each cell the largest in its part. */
-typedef struct {
-    size_t rows, columns; /* in use: the matrix's own, up to the limits */
-    float cells[MAP_ROWS][MAP_COLUMNS];
-} HeatMap;
 
 /* Of the weights as the scheme's smoothing leaves them. */
 HeatMap *study_weight_map(Study *study, size_t layer, const PtqScheme *scheme,

@@ -1,6 +1,27 @@
-sources += files('bench.c', 'diagnosis.c', 'evaluation.c', 'exporting.c', 'inspect.c', 'planning.c', 'profiles.c',
-                 'study.c', 'sweep.c', 'texts.c', 'trial.c')
-sources += files('shard.c')
-sources += files('preview.c')
-sources += files('worker.c', 'worker_errand.c', 'worker_jobs.c', 'worker_looks.c', 'worker_runs.c')
-sources += files('advice.c', 'costs.c', 'forecast.c')
+sources += files(
+  'advice.c',
+  'bench.c',
+  'costs.c',
+  'diagnosis.c',
+  'error_detail.c',
+  'evaluation.c',
+  'exporting.c',
+  'forecast.c',
+  'heat_map.c',
+  'planning.c',
+  'preview.c',
+  'profiles.c',
+  'saliency.c',
+  'shard.c',
+  'study.c',
+  'sweep.c',
+  'texts.c',
+  'trial.c',
+  'worker.c',
+  'worker_background.c',
+  'worker_errand.c',
+  'worker_foreground.c',
+  'worker_jobs.c',
+  'worker_looks.c',
+  'worker_runs.c',
+)

@@ -75,3 +75,17 @@ Profile *study_activations(Study *study, size_t layer, double alpha, TokenPart p
     free(profile);
     return NULL;
 }
+
+HeatMap *study_weight_map(Study *study, size_t index, const PtqScheme *scheme,
+                          const Progress *progress, Error *error) {
+    const Subject *subject =
+        bench_subject(study, &study->front, index, scheme, scheme->smooth, progress, error);
+    HeatMap *map = subject ? memory_new(1, sizeof *map, error) : NULL;
+    if (!map)
+        return NULL;
+    const Layer *layer = subject->layer;
+    heat_map_begin(map, layer);
+    for (size_t row = 0; row < layer->rows; row++)
+        heat_map_add_row(map, layer, row, subject->values + row * layer->columns);
+    return map;
+}

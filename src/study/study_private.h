@@ -74,8 +74,9 @@ Subject *bench_subject(Study *study, Bench *bench, size_t layer, const PtqScheme
 /* The quantizer whose calibration serves a trial of this scheme. */
 Quantizer *bench_quantizer(Study *study, Bench *bench, const PtqScheme *scheme, Error *error);
 
-bool bench_probe(Study *study, Bench *bench, size_t layer, const PtqScheme *scheme, Trial *trial,
-                 const Progress *progress, Error *error);
+/* Unless it may calibrate, a layer that is not ready gets an incomplete trial of its weights. */
+bool bench_probe(Study *study, Bench *bench, size_t layer, const PtqScheme *scheme,
+                 bool may_calibrate, Trial *trial, const Progress *progress, Error *error);
 
 /* Writes the part of a diagnosis that needs no further trial, just after the trial itself. */
 bool bench_state_facts(const Bench *bench, Trial *trial, Error *error);

@@ -66,8 +66,7 @@ static bool score(Sweep *sweep, size_t layer, size_t choice, Error *error) {
     if (!progress_step(&sweep->inner, "sweeping", 0, 0, error) ||
         !study_trace(study, layer, sweep->count.done > 0 ? &sweep->inner : sweep->count.whole,
                      error) ||
-        !bench_subject(study, &study->back, layer, scheme, 0, &sweep->inner, error) ||
-        !bench_probe(study, &study->back, layer, scheme, &trial, &sweep->inner, error) ||
+        !bench_probe(study, &study->back, layer, scheme, true, &trial, &sweep->inner, error) ||
         !bench_state_facts(&study->back, &trial, error) ||
         !record_result(study->store, &study->sweep_run, &trial.result, error))
         return false;

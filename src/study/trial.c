@@ -116,15 +116,16 @@ static bool attach_sensitivity(Study *study, Bench *bench, size_t layer, const P
                            layer, progress, error);
 }
 
-bool bench_probe(Study *study, Bench *bench, size_t layer, const PtqScheme *scheme, Trial *trial,
-                 const Progress *progress, Error *error) {
+bool bench_probe(Study *study, Bench *bench, size_t layer, const PtqScheme *scheme,
+                 bool may_calibrate, Trial *trial, const Progress *progress, Error *error) {
     if (!target_check(study->options.target, study->model, layer, scheme, error) ||
         !bench_open(study, bench, layer, error))
         return false;
     Subject *subject = bench->subject;
-    *trial = (Trial){.result = result_empty(),
-                     .scheme = *scheme,
-                     .complete = subject->calibration || study_is_ready(study, layer)};
+    *trial =
+        (Trial){.result = result_empty(),
+                .scheme = *scheme,
+                .complete = may_calibrate || subject->calibration || study_is_ready(study, layer)};
     PtqScheme tried = trial->complete ? *scheme : weights_alone(scheme);
     if (trial->complete &&
         !((subject = bench_subject(study, bench, layer, scheme, scheme->smooth, progress, error)) &&
@@ -149,7 +150,7 @@ bool bench_probe(Study *study, Bench *bench, size_t layer, const PtqScheme *sche
 
 bool study_probe(Study *study, size_t layer, const PtqScheme *scheme, Trial *trial,
                  const Progress *progress, Error *error) {
-    return bench_probe(study, &study->front, layer, scheme, trial, progress, error);
+    return bench_probe(study, &study->front, layer, scheme, false, trial, progress, error);
 }
 
 bool study_record(Study *study, Result *result, const Progress *progress, Error *error) {

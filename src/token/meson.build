@@ -1,2 +1,11 @@
-sources += files('added.c', 'bpe.c', 'files.c', 'normalizer.c', 'pattern.c', 'pipeline.c',
-                 'setting.c', 'tokenizer.c', 'vocabulary.c')
+sources += files(
+  'added.c',
+  'bpe.c',
+  'files.c',
+  'normalizer.c',
+  'pattern.c',
+  'pipeline.c',
+  'setting.c',
+  'tokenizer.c',
+  'vocabulary.c',
+)

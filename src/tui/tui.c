@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "study/planning.h"
 #include "tui/frame.h"
 #include "tui/terminal.h"
@@ -52,17 +53,6 @@ static bool run_loop(App *app, Worker *worker, Error *error) {
     return true;
 }
 
-static void print_quoted(const char *word) {
-    char printable[sizeof(Path)];
-    fputc('\'', stderr);
-    for (const char *at = text_printable(printable, sizeof printable, word); *at; at++)
-        if (*at == '\'')
-            fputs("'\\''", stderr);
-        else
-            fputc(*at, stderr);
-    fputc('\'', stderr);
-}
-
 static void tell_of_draft(const Draft *draft, const char *database) {
     char reason[2 * sizeof draft->error.message];
     if (draft->failed)
@@ -73,8 +63,10 @@ static void tell_of_draft(const Draft *draft, const char *database) {
     fprintf(stderr, "The plan is kept; to save it: ptqlens history show %" PRId64 " -o plan.json",
             draft->run);
     if (database) {
+        Path printable;
         fputs(" --db ", stderr);
-        print_quoted(database);
+        text_write_shell_word(stderr,
+                              text_printable(printable.text, sizeof printable.text, database));
     }
     fputc('\n', stderr);
 }

@@ -1,41 +1,11 @@
-#include "study/inspect.h"
-
+/* Where a layer's error comes from. */
 #include <gsl/gsl_sort_float.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "model/embed.h"
-#include "ptq/saliency.h"
+#include "study/inspect.h"
 #include "study/study_private.h"
-
-enum { SALIENCY_DECADES = 12 };
-
-static void map_begin(HeatMap *map, const Layer *layer) {
-    map->rows = size_min(MAP_ROWS, layer->rows);
-    map->columns = size_min(MAP_COLUMNS, layer->columns);
-}
-
-static void map_add_row(HeatMap *map, const Layer *layer, size_t row, const float *values) {
-    float *cells = map->cells[row * map->rows / layer->rows];
-    for (size_t cell = 0, c = 0; cell < map->columns; cell++)
-        for (size_t end = (cell + 1) * layer->columns / map->columns; c < end; c++)
-            cells[cell] = fabsf(values[c]) > cells[cell] ? fabsf(values[c]) : cells[cell];
-}
-
-HeatMap *study_weight_map(Study *study, size_t index, const PtqScheme *scheme,
-                          const Progress *progress, Error *error) {
-    const Subject *subject =
-        bench_subject(study, &study->front, index, scheme, scheme->smooth, progress, error);
-    HeatMap *map = subject ? memory_new(1, sizeof *map, error) : NULL;
-    if (!map)
-        return NULL;
-    const Layer *layer = subject->layer;
-    map_begin(map, layer);
-    for (size_t row = 0; row < layer->rows; row++)
-        map_add_row(map, layer, row, subject->values + row * layer->columns);
-    return map;
-}
 
 static void normalize(float *shares, size_t count) {
     double total = 0;
@@ -76,14 +46,14 @@ static void add_weight_terms(ErrorDetail *detail, const Subject *subject, float 
     const Layer *layer = subject->layer;
     size_t n = layer->columns;
     const float *h = subject->h ? subject->h : subject->input ? subject->input->h : NULL;
-    map_begin(&detail->map, layer);
+    heat_map_begin(&detail->map, layer);
     for (size_t row = 0; row < layer->rows; row++) {
         float *change = values + row * n;
         for (size_t c = 0; c < n; c++) {
             change[c] -= subject->values[row * n + c];
             by_input[c] += change[c] * change[c] * (h ? h[c * n + c] : 1);
         }
-        map_add_row(&detail->map, layer, row, change);
+        heat_map_add_row(&detail->map, layer, row, change);
     }
 }
 
@@ -163,65 +133,4 @@ ErrorDetail *study_error_detail(Study *study, size_t index, const PtqScheme *sch
     }
     list_worst_rows(detail, study, layer);
     return detail;
-}
-
-/* Keeps the list ordered by falling sign · saliency. */
-static void offer_weight(SalientWeight *list, size_t seen, SalientWeight weight, double sign) {
-    size_t place = size_min(seen, LISTED_WEIGHTS);
-    for (; place > 0 && sign * list[place - 1].saliency < sign * weight.saliency; place--)
-        if (place < LISTED_WEIGHTS)
-            list[place] = list[place - 1];
-    if (place < LISTED_WEIGHTS)
-        list[place] = weight;
-}
-
-/* `row` has room for one row. */
-static void rank_weights(Saliency *saliency, Profile *logarithms, const Subject *subject,
-                         const double *factors, float *row) {
-    const Layer *layer = subject->layer;
-    size_t n = layer->columns;
-    map_begin(&saliency->map, layer);
-    for (size_t r = 0; r < layer->rows; r++) {
-        for (size_t c = 0; c < n; c++) {
-            float w = subject->values[r * n + c];
-            SalientWeight weight = {r, c, w, w * (w * factors[c])};
-            offer_weight(saliency->most, r * n + c, weight, 1);
-            offer_weight(saliency->least, r * n + c, weight, -1);
-            row[c] = (float)weight.saliency;
-        }
-        map_add_row(&saliency->map, layer, r, row);
-    }
-    saliency->listed = size_min(LISTED_WEIGHTS, layer->rows * n);
-    double floor = fmax(saliency->most[0].saliency * pow(10, -SALIENCY_DECADES), 1e-37);
-    for (size_t r = 0; r < layer->rows; r++) {
-        const float *w = subject->values + r * n;
-        for (size_t c = 0; c < n; c++)
-            row[c] = (float)log10(fmax(w[c] * (w[c] * factors[c]), floor));
-        profile_add(logarithms, row, 1, r);
-    }
-}
-
-Saliency *study_saliency(Study *study, size_t index, const PtqScheme *scheme,
-                         const Progress *progress, Error *error) {
-    Subject *subject =
-        bench_subject(study, &study->front, index, scheme, scheme->smooth, progress, error);
-    if (!subject)
-        return NULL;
-    const Layer *layer = subject->layer;
-    double *factors = memory_new(layer->columns, sizeof *factors, error);
-    float *row = memory_floats(layer->columns, 1, error);
-    Saliency *saliency = NULL;
-    PtqStatus status = PTQ_NEEDS_HESSIAN;
-    if (factors && row && subject->hessian)
-        status = ptq_saliency_factors(subject->hessian, scheme->damp, cancel_of(progress), factors);
-    if (factors && row && layer_check(layer, status, error) &&
-        (saliency = memory_new(1, sizeof *saliency + profile_size(layer->columns), error))) {
-        Profile *logarithms = (Profile *)(saliency + 1);
-        logarithms->columns = layer->columns;
-        saliency->logarithms = logarithms;
-        rank_weights(saliency, logarithms, subject, factors, row);
-    }
-    free(factors);
-    free(row);
-    return saliency;
 }
