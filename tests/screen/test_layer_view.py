@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import struct
 import time
+import uuid
 from contextlib import closing
 from pathlib import Path
 
@@ -277,8 +278,9 @@ class LaboratoryTest(ScreenTest):
 class TerminalTest(ScreenTest):
     def assert_restored(self, status):
         self.terminal.wait_for(PROMPT + "$")
-        self.terminal.type('s=$?; clear; echo "status $s"\r')
-        self.assertIn(f"status {status}\n", self.terminal.wait_for(r"status \d"))
+        mark = uuid.uuid4().hex  # an earlier answer may still be on the screen
+        self.terminal.type(f's=$?; clear; echo "{mark} $s"\r')
+        self.assertEqual(int(self.terminal.wait_for_match(rf"^{mark} (\d+)")[1]), status)
         modes = [self.terminal.variable(name) for name in ("alternate_on", "cursor_flag", "keypad_flag")]
         self.assertEqual(modes, ["0", "1", "0"])
 
