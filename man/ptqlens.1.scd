@@ -169,7 +169,7 @@ An option shown with "..." may be repeated, or followed by several values.
 	See *FILES*.
 
 *--cache-limit* _SIZE_
-	The cache's size: 50GB, or *PTQLENS_CACHE_LIMIT*. To make room, here or on a
+	The cache's size, with a unit: 50GB, or *PTQLENS_CACHE_LIMIT*. To make room, here or on a
 	full disk, the rows of *cache list* go whole, the least recently used first.
 	What a running ptqlens uses stays, so a job may be larger than the limit.
 
@@ -200,8 +200,9 @@ cache entries are mapped, and the system can page them out.
 
 A job is refused, with status 1, only when a lower bound cannot be met; between
 that and the estimate, a note warns. Memory is the least of what is available
-with swap, the cgroup's limit, *ulimit -v* and *ulimit -d*. The cache has its
-disk's free space and whatever it can evict.
+with swap, the cgroup's limit, and what *ulimit -v* and *-d* leave. OpenBLAS takes
+256 MiB a thread of those two, and mapped files count against *-v*. The cache has
+its disk's free space and whatever it can evict.
 
 *--dry-run* refuses what the job would. To find what is cached it opens the model,
 which may download it, reads the texts and hashes the checkpoint. It records
@@ -335,6 +336,10 @@ steps back. A key passes over schemes that the layer or the *--target* refuses.
 For a ggml type, *-* and *+* choose the next type, and a layer shows the type
 that it falls back to. A KL after *≈* is an estimate. A typed path may begin
 with *~/*.
+
+On a large layer, figures marked *~* are a preview from a sample of rows. The
+exact ones replace them, and only those are recorded. There is no preview with
+activation words, or while H is being factored.
 
 *1* to *4* show the Layer, Model, Plan and History views. The keys from here to
 *Layers* are the Layer view's.
@@ -608,8 +613,8 @@ warnings and hints. Later releases add keys and never take one away.
 	If not empty, draw without colour.
 
 *OPENBLAS_CORETYPE*
-	Forces OpenBLAS's kernel, which serves factoring, attention and the portable
-	kernel. Leave it unset, unless OpenBLAS is too old to know the CPU: then
+	Forces OpenBLAS's kernel, which serves factoring and, without AVX-512, the
+	forward pass. Leave it unset, unless OpenBLAS is too old to know the CPU: then
 	*SkylakeX* is for AVX-512, and *Haswell* for AVX2.
 
 *PTQLENS_CACHE_LIMIT*

@@ -58,6 +58,10 @@ def random_matrix(rows, columns, seed):
     return [[source.gauss(0, 1) for _ in range(columns)] for _ in range(rows)]
 
 
+def sanitized():
+    return any(mark in Path(PTQLENS).read_bytes() for mark in (b"__asan_init", b"__tsan_init"))
+
+
 def figures(result):
     return {key: value for key, value in result.items() if key not in ("id", "run", "seconds")}
 

@@ -96,7 +96,9 @@ void shelf_remove(const Shelf *shelf, const char *name) {
 }
 
 bool shelf_lost(const Shelf *shelf, Error *error) {
-    return error_set(error, "%s: a cache entry cannot be read back", shelf->folder.text);
+    return error_set(error,
+                     "%s: a cache entry cannot be read back; memory or open files may have run out",
+                     shelf->folder.text);
 }
 
 static bool cannot_write(const Shelf *shelf, size_t size, Error *error) {

@@ -51,11 +51,14 @@ static double group_limit(const char *root, const char *hierarchy, const char *m
     return least;
 }
 
-static double process_limit(int resource) {
+/* Mappings count against a ulimit, used or not. What is in use is part of a job's need. */
+static double left_under_limit(int resource, const char *label) {
     struct rlimit limit;
-    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY
-               ? (double)limit.rlim_cur
-               : INFINITY;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return INFINITY;
+    double idle = read_number("/proc/self", "status", label) -
+                  read_number("/proc/self", "status", "RssAnon:");
+    return (double)limit.rlim_cur - (isfinite(idle) ? 1024 * idle : 0);
 }
 
 MemoryRoom room_in_memory(const char *root) {
@@ -69,8 +72,8 @@ MemoryRoom room_in_memory(const char *root) {
         {fmin(group_limit(root, ":memory:", "cgroup/memory", "memory.limit_in_bytes") + swap,
               group_limit(root, ":memory:", "cgroup/memory", "memory.memsw.limit_in_bytes")),
          by_group},
-        {process_limit(RLIMIT_AS), "that ulimit -v allows"},
-        {process_limit(RLIMIT_DATA), "that ulimit -d allows"},
+        {left_under_limit(RLIMIT_AS, "VmSize:"), "that ulimit -v leaves"},
+        {left_under_limit(RLIMIT_DATA, "VmData:"), "that ulimit -d leaves"},
     };
     MemoryRoom least = bounds[0];
     for (size_t i = 1; i < sizeof bounds / sizeof *bounds; i++)

@@ -56,6 +56,8 @@ bool command_history_merge(const Arguments *arguments, Console *console, Error *
              merge_source(store, sources->words[i], rows, &console->progress, error);
     if (ok)
         console_print_table(console, result, "sources", merge_columns);
+    if (ok && !console->json && !console->csv)
+        console_line("merged into %s", store->path.text);
     json_decref(result);
     store_close(store);
     return ok;

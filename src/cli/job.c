@@ -75,6 +75,10 @@ static void print_forecast(Job *job, const char *line) {
     json_t *rows = json_pack("[O]", json_object_get(job->result, "forecast"));
     if (!console_print_data(job->console, job->result, columns, rows)) {
         job_print_heading(job);
+        Shard shard = job->arguments->study.shard;
+        if (shard.count)
+            console_line("shard        %zu/%zu, with any calibration that the cache lacks",
+                         shard.number, shard.count);
         console_line("estimate     %s", line);
     }
     json_decref(rows);

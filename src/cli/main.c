@@ -3,9 +3,11 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/commands.h"
 #include "plan/rules.h"
+#include "tui/terminal.h"
 #include "tui/tui.h"
 
 enum { EXIT_USAGE = 2, REUSED_BLOCK_BYTES = 32 << 20 };
@@ -97,11 +99,22 @@ static bool run(Arguments *arguments, char **argv, Error *error) {
     return ok;
 }
 
+/* Jansson's parser goes on after a failed allocation, with characters missing. Ending here is as
+ * safe for the history and the cache as being killed. */
+static void *allocate_for_json(size_t size) {
+    void *block = malloc(size);
+    if (block)
+        return block;
+    terminal_abandon();
+    fputs("ptqlens: out of memory\n", stderr);
+    _exit(EXIT_FAILURE);
+}
+
 int main(int argc, char **argv) {
     (void)argc;
     gsl_set_error_handler_off();
-    /* Each block's buffers take the place of the last one's; fresh pages would cost a tenth more.
-     */
+    json_set_alloc_funcs(allocate_for_json, free);
+    /* Each block reuses the last one's buffers; fresh pages would cost a tenth more. */
     mallopt(M_MMAP_THRESHOLD, REUSED_BLOCK_BYTES);
     mallopt(M_TRIM_THRESHOLD, 8 * REUSED_BLOCK_BYTES);
     Error error;

@@ -16,4 +16,5 @@ cli_sources = files(
   'main.c',
   'options.c',
   'plan_input.c',
+  'startup.c',
 )

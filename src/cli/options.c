@@ -59,7 +59,7 @@ const Option option_table[] = {
     {"--threads", "N", TAKES_COUNT, FIELD(study.threads), 1, THREAD_LIMIT, true, "threads (every core)"},
     {"--db", "FILE", TAKES_WORD, FIELD(study.database), 0, 0, true, "history (~/.local/share/ptqlens/history.db)"},
     {"--cache", "DIR", TAKES_WORD, FIELD(study.cache), 0, 0, true, "cache (~/.cache/ptqlens)"},
-    {"--cache-limit", "SIZE", TAKES_BYTES, FIELD(study.cache_limit), 0, 0, true, "evict the least recently used beyond this (50GB)"},
+    {"--cache-limit", "SIZE", TAKES_BYTES_WITH_UNIT, FIELD(study.cache_limit), 0, 0, true, "evict the least recently used beyond this (50GB)"},
     {"--json", "", TAKES_NOTHING, FIELD(json), 0, 0, true, "print one JSON object"},
     {"--csv", "", TAKES_NOTHING, FIELD(csv), 0, 0, true, "print CSV"},
     {"--help", "", TAKES_NOTHING, FIELD(help), 0, 0, true, "this help, or a command's"},
@@ -95,8 +95,9 @@ static bool parse_amount(const Option *option, const char *text, double *value, 
     char *unit;
     double number = strtod(text, &unit);
     unit += strspn(unit, " ");
-    bool is_size = option->takes == TAKES_BYTES;
-    for (size_t i = 0; i < (is_size ? COUNT_OF(units) : 1); i++)
+    bool needs_unit = option->takes == TAKES_BYTES_WITH_UNIT;
+    bool is_size = needs_unit || option->takes == TAKES_BYTES;
+    for (size_t i = needs_unit; i < (is_size ? COUNT_OF(units) : 1); i++)
         if (strcasecmp(unit, units[i].name) == 0 && number > 0 && isfinite(number)) {
             *value = is_size ? fmax(1, round(number * units[i].bytes)) : number;
             return true;
@@ -158,6 +159,7 @@ bool option_store(const Option *option, const char *text, Arguments *arguments, 
         return *(const Target **)field != NULL;
     case TAKES_NUMBER:
     case TAKES_BYTES:
+    case TAKES_BYTES_WITH_UNIT:
         return parse_amount(option, text, field, error);
     case TAKES_TOKENS:
     case TAKES_COUNT:
@@ -171,7 +173,7 @@ bool option_store(const Option *option, const char *text, Arguments *arguments, 
 }
 
 bool options_read_environment(Arguments *arguments, Error *error) {
-    static const Option limit = {.name = "PTQLENS_CACHE_LIMIT", .takes = TAKES_BYTES};
+    static const Option limit = {.name = "PTQLENS_CACHE_LIMIT", .takes = TAKES_BYTES_WITH_UNIT};
     const char *text = getenv(limit.name);
     return option_given(arguments, "--cache-limit") || !text || !text[0] ||
            parse_amount(&limit, text, &arguments->study.cache_limit, error);

@@ -11,6 +11,7 @@ typedef enum {
     TAKES_TOKENS,
     TAKES_NUMBER,
     TAKES_BYTES,
+    TAKES_BYTES_WITH_UNIT, /* where a bare 50, meant as gigabytes, would do harm */
     TAKES_TARGET,
     TAKES_BOS,
     TAKES_SHARD

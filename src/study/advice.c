@@ -70,6 +70,12 @@ static bool check_disks(const Study *study, const Forecast *forecast, const char
 
 bool study_check_room(const Study *study, const Forecast *forecast, const char *destination,
                       const Progress *progress, Error *error) {
+    double limit = (double)study_cache_limit(&study->options);
+    if (forecast->cache.expected > limit)
+        progress_notice(progress,
+                        "this job adds %s to the cache, more than its limit of %s, so all that is "
+                        "not in use is evicted",
+                        amount(forecast->cache.expected).text, amount(limit).text);
     return check_memory(study, forecast->memory, progress, error) &&
            check_disks(study, forecast, destination, progress, error);
 }
@@ -126,8 +132,7 @@ char *blas_advice(char *out, size_t capacity) {
     bool is_forced = forced && forced[0];
     return text_format(
         out, capacity,
-        "BLAS uses its %s kernel, far below what this CPU offers: %s "
-        "OPENBLAS_CORETYPE%s%s%s. It slows factoring, attention and the portable kernel",
+        "BLAS uses its %s kernel, far below what this CPU offers; %s OPENBLAS_CORETYPE%s%s%s",
         choice.chosen, is_forced ? "unset" : "set", is_forced ? ", or set it to " : "=",
         choice.better, is_forced ? "" : ", or install a newer OpenBLAS");
 }

@@ -20,14 +20,21 @@ static bool check_seq_len(const Study *study, Error *error) {
                      study->model->name, study->options.seq_len, context);
 }
 
+static bool set_threads(size_t threads, Error *error) {
+    return ptq_set_threads((int)threads) ||
+           error_set(error,
+                     "ulimit -v or -d leaves no room for OpenBLAS's %d MiB a thread; raise the "
+                     "limit, or lower --threads",
+                     2 * PTQ_BLAS_BUFFER_BYTES >> 20);
+}
+
 Study *study_open(const StudyOptions *options, const Progress *progress, Error *error) {
     Study *study = memory_new(1, sizeof *study, error);
     if (!study)
         return NULL;
     study->options = *options;
     cache_enter(study_cache_limit(options));
-    ptq_set_threads((int)options->threads);
-    if (study_check_texts(options, error) &&
+    if (set_threads(options->threads, error) && study_check_texts(options, error) &&
         study_cache_folder(options, &study->cache_folder, error) &&
         (study->model = model_open(options->model, progress, error)) && check_seq_len(study, error))
         return study;

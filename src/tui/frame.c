@@ -12,8 +12,10 @@ static void draw_activity(const App *app, Rect *line) {
     if (app->activity[0]) {
         if (isfinite(app->activity_share) && line->width > METER_WIDTH) {
             int spare = line->width - paint_width(app->activity) - 1;
-            chart_meter(rect_cut_right(line, int_clamp(spare, METER_WIDTH / 2, METER_WIDTH)),
-                        app->activity_share);
+            if (spare < METER_WIDTH)
+                paint_right(line, STYLE_FAINT, "%.0f%%", 100 * app->activity_share);
+            else
+                chart_meter(rect_cut_right(line, METER_WIDTH), app->activity_share);
             rect_cut_right(line, 1);
         }
         paint_right(line, STYLE_FAINT, "%s", app->activity);

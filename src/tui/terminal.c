@@ -34,10 +34,16 @@ static struct {
     size_t reset_length;
 } terminal;
 
-static void restore_after_crash(int number) {
+void terminal_abandon(void) {
+    if (!terminal.screen)
+        return;
     ssize_t written = write(STDOUT_FILENO, terminal.reset, terminal.reset_length);
     (void)written;
     tcsetattr(STDIN_FILENO, TCSANOW, &terminal.shell_modes);
+}
+
+static void restore_after_crash(int number) {
+    terminal_abandon();
     sigaction(number, &terminal.previous[number], NULL);
     raise(number);
 }

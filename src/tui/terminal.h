@@ -6,6 +6,8 @@
 
 bool terminal_open(bool ascii, Error *error);
 void terminal_close(void);
+/* For a program that must end at once. Safe on any thread, and in a signal handler. */
+void terminal_abandon(void);
 
 /* Sleeps until a key, a resize or `descriptor` needs attention. False when the program should end:
  * it was sent a fatal signal, or the terminal is gone. */

@@ -21,7 +21,7 @@ class Limit(Workspace):
 
     def test_the_least_recently_used_goes_first(self):
         self.fill("a")
-        limit = ("--cache-limit", int(self.shelves()["a"]["bytes"] * 2.5))
+        limit = ("--cache-limit", f"{self.shelves()['a']['bytes'] * 2.5}B")
         self.fill("b", *limit)
         for name, time in (("a", 1000), ("b", 2000)):
             for file in self.cache.glob(self.shelves()[name]["key"] + "*"):
@@ -53,7 +53,7 @@ class Limit(Workspace):
             pipesize=4096,
         ) as running:
             running.stdout.read(1)
-            self.fill("b", "--cache-limit", 1)
+            self.fill("b", "--cache-limit", "1B")
             kept = self.shelves()
             running.kill()
         self.assertEqual(set(kept), {"a", "b"})
@@ -61,7 +61,7 @@ class Limit(Workspace):
         left.write_bytes(bytes(1000))
         self.fill("c")
         self.assertFalse(left.exists())
-        self.fill("d", "--cache-limit", 1)
+        self.fill("d", "--cache-limit", "1B")
         self.assertEqual(set(self.shelves()), {"d"})
 
     def test_the_option_outranks_the_variable(self):
@@ -70,6 +70,7 @@ class Limit(Workspace):
         self.assertEqual(self.json("cache", "list")["limit"], 2e12)
         self.environment["PTQLENS_CACHE_LIMIT"] = "plenty"
         self.refused(["cache", "list"], "PTQLENS_CACHE_LIMIT", "plenty", status=2)
+        self.refused(["cache", "list", "--cache-limit", 50], "--cache-limit", "4.5GB", status=2)
         self.assertIn("the limit is 3", self.ok("cache", "list", "--cache-limit", "3GB").stdout)
 
     def test_files_follow_the_umask(self):

@@ -6,9 +6,10 @@ import re
 import resource
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
-from harness import PTQLENS, Workspace, random_matrix, write_safetensors
+from harness import PTQLENS, Workspace, random_matrix, sanitized, write_safetensors
 
 TINY = ("--tokens", "128", "--eval-tokens", "64", "--seq-len", "64")
 
@@ -74,11 +75,26 @@ class Forecasts(Workspace):
         def limit():
             resource.setrlimit(resource.RLIMIT_DATA, (8 * 10**9, 8 * 10**9))
 
-        if self.call("--version", preexec_fn=limit).returncode:
+        if sanitized():
             self.skipTest("a sanitized program cannot start under a limit")
         done = self.call("stats", self.layer_file(65536), "a", preexec_fn=limit)
         self.assertEqual((done.returncode, done.stdout, done.stderr.count("\n")), (1, "", 1))
         self.assertIn("needs at least 17.2 GB of memory", done.stderr)
+
+    def test_no_address_space_limit_hangs_or_crashes(self):
+        if sanitized():
+            self.skipTest("a sanitized program cannot start under a limit")
+        self.environment["OMP_NUM_THREADS"] = "1"
+        endings = set()
+        for megabytes in range(140, 620, 20):
+            limit = partial(resource.setrlimit, resource.RLIMIT_AS, (megabytes << 20,) * 2)
+            trial = ("try", "demo", "0.mlp.up", "--scheme", "gptq", "--tokens", 32, "--threads", 1)
+            done = self.call(*trial, preexec_fn=limit, timeout=120)
+            self.assertTrue(
+                done.returncode == 0 or re.search("memory|ulimit|shared librar", done.stderr), done
+            )
+            endings.add(done.returncode)
+        self.assertEqual(endings - {127}, {0, 1})  # 127 is the loader's own refusal
 
     def test_a_long_job_is_announced_before_it_ends(self):
         log = self.folder / "log"

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "integer_kernel.h"
 
@@ -38,11 +40,53 @@ const char *ptq_status_text(PtqStatus status) {
     return "unknown status";
 }
 
-void ptq_set_threads(int threads) {
+/* OpenBLAS's pool, which keeps what it has mapped. No header declares these. */
+void *blas_memory_alloc(int place) __attribute__((weak));
+void blas_memory_free(void *buffer) __attribute__((weak));
+
+static bool memory_is_limited(void) {
+    struct rlimit space, data;
+    return getrlimit(RLIMIT_AS, &space) == 0 && getrlimit(RLIMIT_DATA, &data) == 0 &&
+           (space.rlim_cur != RLIM_INFINITY || data.rlim_cur != RLIM_INFINITY);
+}
+
+bool ptq_blas_buffers_fit(int count) {
+    if (!memory_is_limited())
+        return true;
+    size_t bytes = (size_t)count * PTQ_BLAS_BUFFER_BYTES + (PTQ_BLAS_BUFFER_BYTES >> 4);
+    void *probe = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
+/* OpenBLAS retries for ever when it cannot map a buffer, so under a limit they are mapped early. */
+static bool reserve_blas_buffers(int threads) {
+    enum { MOST_THREADS = 64 };
+    static _Atomic int reserved;
+    threads = threads < MOST_THREADS ? threads : MOST_THREADS;
+    if (threads <= reserved || !memory_is_limited() || !blas_memory_alloc)
+        return true;
+    int more = threads - openblas_get_num_threads();
+    if (!ptq_blas_buffers_fit(threads + (more > 0 ? more : 0)))
+        return false;
+    openblas_set_num_threads(threads);
+    void *buffers[MOST_THREADS];
+    for (int i = 0; i < threads; i++)
+        buffers[i] = blas_memory_alloc(0);
+    for (int i = 0; i < threads; i++)
+        blas_memory_free(buffers[i]);
+    reserved = threads;
+    return true;
+}
+
+bool ptq_set_threads(int threads) {
     if (threads <= 0)
         threads = omp_get_num_procs();
+    if (!reserve_blas_buffers(threads))
+        return false;
     openblas_set_num_threads(threads);
     omp_set_num_threads(threads);
+    return true;
 }
 
 int ptq_threads(void) {

@@ -27,9 +27,15 @@ typedef struct {
     void *context;
 } PtqCancel;
 
-/* One budget for OpenMP and BLAS, for work that the calling thread starts; 0 means every core. */
-void ptq_set_threads(int threads);
+/* One budget for OpenMP and BLAS, for work that the calling thread starts; 0 means every core.
+ * False if a ulimit leaves no room for the two buffers that OpenBLAS maps for each thread. */
+bool ptq_set_threads(int threads);
 int ptq_threads(void);
+
+enum { PTQ_BLAS_BUFFER_BYTES = 128 << 20 };
+
+/* Whether the ulimits allow this many more. It calls nothing in OpenBLAS. */
+bool ptq_blas_buffers_fit(int count);
 
 /* "avx512", "avx2" or "portable": the best that the CPU offers, unless $PTQLENS_KERNEL names
  * another that it can run. */
