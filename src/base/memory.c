@@ -16,15 +16,15 @@ void *memory_new(size_t count, size_t size, Error *error) {
     return block;
 }
 
+/* Not posix_memalign: before glibc 2.38 it cannot reuse a freed block for one of the same size, so
+ * the heap would grow with every block of the model. */
 float *memory_floats(size_t rows, size_t columns, Error *error) {
-    size_t bytes;
-    void *block = NULL;
-    if (__builtin_mul_overflow(rows, columns, &bytes) ||
-        __builtin_mul_overflow(bytes, sizeof(float), &bytes) ||
-        posix_memalign(&block, 64, size_max(bytes, 1)) != 0) {
+    size_t count;
+    float *block = __builtin_mul_overflow(rows, columns, &count)
+                       ? NULL
+                       : reallocarray(NULL, size_max(count, 1), sizeof *block);
+    if (!block)
         out_of_memory(error, (double)rows * columns * sizeof(float));
-        return NULL;
-    }
     return block;
 }
 

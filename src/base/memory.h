@@ -10,7 +10,7 @@
 /* Zeroed; a count of 0 still gives a pointer. */
 void *memory_new(size_t count, size_t size, Error *error);
 
-/* [rows, columns], aligned to a cache line and not initialised. */
+/* [rows, columns], not initialised. */
 float *memory_floats(size_t rows, size_t columns, Error *error);
 
 /* A copy of `count` floats. */

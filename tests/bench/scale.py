@@ -24,7 +24,7 @@ from pathlib import Path
 
 DEMO = Path(__file__).resolve().parents[2] / "data/demo/model"
 SCHEMES = ("gptq,w4,g128,sym", "gptq,w8,g128,sym")
-MEMORY_LIMIT = 6e9
+MEMORY_LIMIT, GROWTH_LIMIT = 6e9, 1.1
 POOL_VALUES = 1 << 20
 DEMO_BLOCKS, DEMO_VOCABULARY, TIMED_TOKENS = 6, 2048, 16384
 
@@ -194,7 +194,8 @@ def run_jobs(options: argparse.Namespace, shapes: Shapes, blocks: int, tokens: i
             "sweep": ["--scheme", *SCHEMES],
             "export": ["--plan", plan, "--format", "compressed-tensors", "-o", scratch / "out"],
         }
-        for job, words in jobs.items():
+        for job in options.jobs or jobs:
+            words = jobs[job]
             scratch.mkdir()
             command = [str(word) for word in (options.program, job, model, *words, *common, *options.passed)]
             expected = forecast(command)
@@ -214,6 +215,9 @@ def measure_memory(options: argparse.Namespace) -> None:
     peak = max(usage.memory for run in runs for usage in run.values())
     if peak > MEMORY_LIMIT:
         sys.exit(f"the peak of {peak / 1e9:.2f} GB is above {MEMORY_LIMIT / 1e9:.0f} GB")
+    for job, shallow in runs[0].items():
+        if runs[-1][job].memory > GROWTH_LIMIT * shallow.memory:
+            sys.exit(f"{job} takes more memory with more blocks")
 
 
 def measure_time(options: argparse.Namespace) -> None:
@@ -238,6 +242,7 @@ def main() -> None:
     parser.add_argument("--blocks", type=int, nargs="+", help="2 and 8 for memory; 6 for time")
     parser.add_argument("--shapes", choices=SHAPES, help="8b for memory; demo for time")
     parser.add_argument("--tokens", type=int, help="1024 for memory; 16384 for time")
+    parser.add_argument("--jobs", nargs="+", choices=("sweep", "export"), help="both by default")
     parser.add_argument("--work", help="where checkpoints and caches go")
     words = sys.argv[1:]
     split = words.index("--") if "--" in words else len(words)

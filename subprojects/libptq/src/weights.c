@@ -87,11 +87,11 @@ const PtqKernel *ptq_weights_kernel(const PtqWeights *weights) {
 char *ptq_weights_scratch(PtqWeights *weights, size_t bytes) {
     if (bytes > weights->scratch_bytes) {
         free(weights->scratch);
-        bytes = ptq_pieces(bytes, PTQ_CACHE_LINE) * PTQ_CACHE_LINE;
-        weights->scratch = aligned_alloc(PTQ_CACHE_LINE, bytes);
+        weights->scratch = malloc(bytes + PTQ_CACHE_LINE); /* aligned_alloc fragments the heap */
         weights->scratch_bytes = weights->scratch ? bytes : 0;
     }
-    return weights->scratch;
+    char *start = weights->scratch;
+    return start ? start + (-(uintptr_t)start & (PTQ_CACHE_LINE - 1)) : NULL;
 }
 
 void ptq_weights_panel(const PtqWeights *weights, size_t first_row, size_t lanes, float *panel) {
