@@ -41,5 +41,11 @@ install_subdir('data/demo/model', install_dir: data_dir / 'demo')
 install_data('data/capture.py', install_dir: data_dir)
 install_subdir('data/text', install_dir: data_dir)
 
+install_data('completion/ptqlens.bash', rename: 'ptqlens',
+             install_dir: get_option('datadir') / 'bash-completion' / 'completions')
+install_data('completion/ptqlens.zsh', rename: '_ptqlens',
+             install_dir: get_option('datadir') / 'zsh' / 'site-functions')
+install_data('examples/sweep.sbatch', install_dir: get_option('datadir') / 'doc' / 'ptqlens')
+
 subdir('man')
 subdir('tests')

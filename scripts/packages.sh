@@ -6,7 +6,7 @@ build_packages=(
     libncurses-dev libgsl-dev liblapacke-dev libopenblas-openmp-dev libsqlite3-dev libjansson-dev
     libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libxxhash-dev
 )
-test_packages=(libcmocka-dev tmux python3)
+test_packages=(libcmocka-dev tmux python3 zsh)
 
 install_missing() {
     if ! command -v dpkg-query >/dev/null; then

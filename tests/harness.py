@@ -1,5 +1,6 @@
 """What the command-line and screen tests share: the program, a scratch folder, safetensors files."""
 
+import functools
 import json
 import os
 import random
@@ -58,6 +59,7 @@ def random_matrix(rows, columns, seed):
     return [[source.gauss(0, 1) for _ in range(columns)] for _ in range(rows)]
 
 
+@functools.cache
 def sanitized():
     return any(mark in Path(PTQLENS).read_bytes() for mark in (b"__asan_init", b"__tsan_init"))
 
@@ -85,9 +87,8 @@ class Workspace(unittest.TestCase):
 
     def call(self, *arguments, **options):
         command = [PTQLENS, *map(str, arguments)]
-        return subprocess.run(
-            command, env=self.environment, cwd=self.folder, capture_output=True, text=True, **options
-        )
+        options.setdefault("env", self.environment)
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **options)
 
     def ok(self, *arguments, **options):
         done = self.call(*arguments, **options)

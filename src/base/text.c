@@ -88,10 +88,14 @@ char *text_bytes(char *out, size_t capacity, double bytes) {
     return text_format(out, capacity, "%.*f %s", unit == 0 ? 0 : 1, bytes, units[unit]);
 }
 
-void text_write_shell_word(FILE *out, const char *word) {
+bool text_is_plain_word(const char *word) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,./:@";
-    if (word[0] && !word[strspn(word, plain)]) {
+    return word[0] && !word[strspn(word, plain)];
+}
+
+void text_write_shell_word(FILE *out, const char *word) {
+    if (text_is_plain_word(word)) {
         fputs(word, out);
         return;
     }
@@ -102,6 +106,11 @@ void text_write_shell_word(FILE *out, const char *word) {
         else
             fputc(*word, out);
     fputc('\'', out);
+}
+
+bool text_close_stream(FILE *stream, char *const *text) {
+    bool failed = ferror(stream);
+    return fclose(stream) == 0 && !failed && *text;
 }
 
 bool word_list_add(WordList *list, const char *word) {

@@ -25,8 +25,13 @@ size_t text_width(const char *text);
 /* "812 B", "4.3 kB", "90.1 MB": powers of 1000. Returns `out`. */
 char *text_bytes(char *out, size_t capacity, double bytes);
 
-/* Quoted, if a shell would not read it back as it is. */
+/* Whether a shell would read it back as it is. */
+bool text_is_plain_word(const char *word);
+/* Quoted, unless it is plain. */
 void text_write_shell_word(FILE *out, const char *word);
+
+/* Closes a stream from open_memstream. False if memory ran out at any point. */
+bool text_close_stream(FILE *stream, char *const *text);
 
 enum { WORD_LIST_LIMIT = 256 };
 

@@ -18,17 +18,6 @@ typedef struct {
     size_t count;
 } Scan;
 
-static const Option *find_option(const char *word, size_t length) {
-    if (strcmp(word, "-h") == 0 || strcmp(word, "-o") == 0) {
-        word = word[1] == 'h' ? "--help" : "--output";
-        length = strlen(word);
-    }
-    for (const Option *option = option_table; option->name; option++)
-        if (strlen(option->name) == length && strncmp(option->name, word, length) == 0)
-            return option;
-    return NULL;
-}
-
 static bool add_word(Scan *scan, Word word, Error *error) {
     if (scan->count == sizeof scan->words / sizeof word)
         return error_usage(error, "too many arguments");
@@ -51,7 +40,7 @@ static bool scan_words(Scan *scan, Arguments *arguments, char **argv, Error *err
         if (options_ended)
             continue;
         size_t length = strcspn(word, "=");
-        const Option *option = find_option(word, length);
+        const Option *option = option_find(word, length);
         if (!option)
             return error_usage(error, "unknown option %.*s", (int)length, word);
         arguments->given |= (uint64_t)1 << (option - option_table);

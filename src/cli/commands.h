@@ -15,3 +15,5 @@ CommandFunction command_cache_list, command_cache_clear;
 
 void print_help(const Command *commands, const Command *command);
 void print_version(void);
+/* Gives the exit status. */
+int print_completions(const Command *commands, char **words);

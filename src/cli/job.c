@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "cli/plan_input.h"
+#include "eval/calibration.h"
 
 bool job_run(const Arguments *arguments, Console *console, bool (*work)(Job *job, Error *error),
              Error *error) {
@@ -45,6 +46,8 @@ bool job_note_calibration(Job *job, size_t widest, Error *error) {
     if (widest == NO_LAYER)
         return true;
     const Layer *layer = &job->model->layers[widest];
+    if (model_has_input(job->model, widest) && !calibration_check_width(layer, error))
+        return false;
     TextSummary text = {.tokens = layer->input ? layer->input->shape[0] : 0};
     if (model_can_run(job->model) &&
         !(study_calibration_text(job->study, &text, job->progress, error) &&

@@ -1,16 +1,13 @@
-#include <gsl/gsl_errno.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/startup.h"
 #include "plan/rules.h"
-#include "tui/terminal.h"
 #include "tui/tui.h"
 
-enum { EXIT_USAGE = 2, REUSED_BLOCK_BYTES = 32 << 20 };
+enum { EXIT_USAGE = 2 };
 
 // clang-format off
 static const Command commands[] = {
@@ -99,24 +96,10 @@ static bool run(Arguments *arguments, char **argv, Error *error) {
     return ok;
 }
 
-/* Jansson's parser goes on after a failed allocation, with characters missing. Ending here is as
- * safe for the history and the cache as being killed. */
-static void *allocate_for_json(size_t size) {
-    void *block = malloc(size);
-    if (block)
-        return block;
-    terminal_abandon();
-    fputs("ptqlens: out of memory\n", stderr);
-    _exit(EXIT_FAILURE);
-}
-
 int main(int argc, char **argv) {
-    (void)argc;
-    gsl_set_error_handler_off();
-    json_set_alloc_funcs(allocate_for_json, free);
-    /* Each block reuses the last one's buffers; fresh pages would cost a tenth more. */
-    mallopt(M_MMAP_THRESHOLD, REUSED_BLOCK_BYTES);
-    mallopt(M_TRIM_THRESHOLD, 8 * REUSED_BLOCK_BYTES);
+    prepare_process();
+    if (argc > 1 && strcmp(argv[1], "__complete") == 0)
+        return print_completions(commands, argv + 2);
     Error error;
     Arguments arguments;
     bool ok = run(&arguments, argv, &error);

@@ -10,6 +10,7 @@ cli_sources = files(
   'command_plan.c',
   'command_sweep.c',
   'command_try.c',
+  'completion.c',
   'console.c',
   'help.c',
   'job.c',

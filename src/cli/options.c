@@ -117,7 +117,7 @@ static bool parse_shard(const char *text, Shard *shard, Error *error) {
            parse_count(number, "I of --shard I/N", 1, shard->count, &shard->number, error);
 }
 
-static bool is_among(const Option *option, const char *names) {
+bool option_is_among(const Option *option, const char *names) {
     char word[32];
     return strstr(names, text_format(word, sizeof word, " %s ", option->name)) != NULL;
 }
@@ -125,12 +125,13 @@ static bool is_among(const Option *option, const char *names) {
 /* A run records its calibration anyway, and where its output goes does not matter. All shards
  * ask for the same sweep, and merge into one run. */
 static bool add_to_request(const Option *option, const char *text, json_t *request, Error *error) {
-    if (option->shared ? !is_among(option, " --text --eval-tokens --embeddings ")
-                       : is_among(option, " --output --shard "))
+    if (option->shared ? !option_is_among(option, " --text --eval-tokens --embeddings ")
+                       : option_is_among(option, " --output --shard "))
         return true;
     return json_push(request, json_string(option->name), error) &&
            (!text ||
-            json_push(request, is_among(option, " --text ") ? json_path(text) : json_text(text),
+            json_push(request,
+                      option_is_among(option, " --text ") ? json_path(text) : json_text(text),
                       error));
 }
 
@@ -179,13 +180,21 @@ bool options_read_environment(Arguments *arguments, Error *error) {
            parse_amount(&limit, text, &arguments->study.cache_limit, error);
 }
 
+const Option *option_find(const char *word, size_t length) {
+    if (strcmp(word, "-h") == 0 || strcmp(word, "-o") == 0) {
+        word = word[1] == 'h' ? "--help" : "--output";
+        length = strlen(word);
+    }
+    for (const Option *option = option_table; option->name; option++)
+        if (strlen(option->name) == length && strncmp(option->name, word, length) == 0)
+            return option;
+    return NULL;
+}
+
 bool option_suits(const Option *option, const Command *command) {
-    return option->shared || is_among(option, command->options);
+    return option->shared || option_is_among(option, command->options);
 }
 
 bool option_given(const Arguments *arguments, const char *name) {
-    const Option *option = option_table;
-    while (option->name && strcmp(option->name, name) != 0)
-        option++;
-    return arguments->given >> (option - option_table) & 1;
+    return arguments->given >> (option_find(name, strlen(name)) - option_table) & 1;
 }

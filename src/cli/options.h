@@ -36,5 +36,9 @@ bool option_store(const Option *option, const char *text, Arguments *arguments, 
 /* Takes from the environment what no option has given. */
 bool options_read_environment(Arguments *arguments, Error *error);
 
+/* By the first `length` bytes of `word`; NULL if there is none. */
+const Option *option_find(const char *word, size_t length);
+/* `names` is written as " --scheme --layer ". */
+bool option_is_among(const Option *option, const char *names);
 bool option_suits(const Option *option, const Command *command);
 bool option_given(const Arguments *arguments, const char *name);

@@ -37,11 +37,16 @@ typedef struct {
     size_t count;
 } Tallies;
 
+bool calibration_check_width(const Layer *layer, Error *error) {
+    return layer->columns <= INPUT_LIMIT ||
+           error_set(error, "%s: its %zu inputs are above the limit of %d", layer->name,
+                     layer->columns, INPUT_LIMIT);
+}
+
 static bool add_tally(Tallies *all, const Model *model, size_t layer, Error *error) {
+    if (!calibration_check_width(&model->layers[layer], error))
+        return false;
     size_t columns = model->layers[layer].columns;
-    if (columns > INPUT_LIMIT)
-        return error_set(error, "%s: its %zu inputs are above the limit of %d",
-                         model->layers[layer].name, columns, INPUT_LIMIT);
     Tally *tally = &all->tallies[all->count++];
     *tally = (Tally){layer, profile_new(columns, error), profile_new(columns, error),
                      memory_new(columns * columns, sizeof(float), error)};

@@ -44,3 +44,6 @@ const float *calibration_activations(Calibration *calibration, size_t layer, Inp
 
 /* Both parts as one profile; the caller frees it. */
 Profile *input_profile(const Input *input, Error *error);
+
+/* Refuses a layer with too many inputs for its H to be held. */
+bool calibration_check_width(const Layer *layer, Error *error);

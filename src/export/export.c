@@ -2,13 +2,13 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "export/workshop.h"
 #include "plan/plan_file.h"
 
 #define PLAN_COPY "ptqlens-plan.json"
@@ -92,30 +92,6 @@ bool export_check(const ExportFormat *format, const Export *export, Error *error
     return check_plan(format, export, error) && check_destination(format, export, error);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
-/* What is replaced ends up in the workshop, which is removed. */
-static bool move_into_place(const Export *export, const char *workshop, Error *error) {
-    const char *destination = export->destination;
-    if (!path_exists(destination) || !path_is_folder(export->path))
-        return rename(export->path, destination) == 0 || error_system(error, destination);
-    if (renameat2(AT_FDCWD, export->path, AT_FDCWD, destination, RENAME_EXCHANGE) == 0)
-        return true;
-    /* Network file systems cannot swap. */
-    Path old;
-    if (!path_format(&old, error, "%s/old", workshop) ||
-        (rename(destination, old.text) != 0 && !error_system(error, destination)))
-        return false;
-    if (rename(export->path, destination) == 0)
-        return true;
-    error_system(error, destination);
-    rename(old.text, destination);
-    return false;
-}
-
 static bool write_inside(const ExportFormat *format, const Export *export, Error *error) {
     Path copy;
     if (!format->is_folder)
@@ -126,22 +102,17 @@ static bool write_inside(const ExportFormat *format, const Export *export, Error
 }
 
 bool export_write(const ExportFormat *format, Export *export, size_t *bytes, Error *error) {
-    Path workshop, path;
-    int length = (int)strlen(export->destination);
-    while (length > 1 && export->destination[length - 1] == '/')
-        length--;
-    if (!path_format(&workshop, error, "%.*s.partial-XXXXXX", length, export->destination))
+    Workshop workshop;
+    if (!workshop_open(&workshop, export->destination, error))
         return false;
-    if (!mkdtemp(workshop.text))
-        return error_system(error, export->destination);
-    export->path = path.text;
+    export->path = workshop.product.text;
     bool has_folders;
     /* The destination is checked again, as the work may have taken hours. */
-    bool ok =
-        path_format(&path, error, "%s/new", workshop.text) && write_inside(format, export, error) &&
-        measure(path.text, bytes, &has_folders, error) &&
-        check_destination(format, export, error) && move_into_place(export, workshop.text, error);
-    nftw(workshop.text, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    bool ok = write_inside(format, export, error) &&
+              measure(export->path, bytes, &has_folders, error) &&
+              check_destination(format, export, error) &&
+              workshop_deliver(&workshop, export->destination, error);
+    workshop_close(&workshop);
     export->path = NULL;
     return ok;
 }

@@ -9,5 +9,6 @@ sources += files(
   'llama_cpp.c',
   'llama_cpp_imatrix.c',
   'llm_compressor.c',
+  'workshop.c',
   'yaml.c',
 )

@@ -14,12 +14,12 @@ static Ladder any_ladder(const Model *model, size_t layer) {
 
 const Target target_any = {.name = "any", .ladder = any_ladder};
 
-static const Target *const targets[] = {
-    &target_any, &target_transformers, &target_vllm, &target_gptqmodel, &target_llama_cpp,
+const Target *const targets[] = {
+    &target_any, &target_transformers, &target_vllm, &target_gptqmodel, &target_llama_cpp, NULL,
 };
 
 const Target *target_find(const char *name, Error *error) {
-    for (size_t i = 0; i < COUNT_OF(targets); i++)
+    for (size_t i = 0; targets[i]; i++)
         if (strcasecmp(targets[i]->name, name) == 0)
             return targets[i];
     error_set(error, "unknown target \"%s\" (known: any, transformers, vllm, gptqmodel, llama.cpp)",
@@ -77,7 +77,7 @@ bool target_check_all(const Target *target, const Model *model, const PtqScheme 
 
 const Target *target_that_loads(const Model *model, const PtqScheme *schemes) {
     Error ignored;
-    for (size_t i = 1; i < COUNT_OF(targets); i++)
+    for (size_t i = 1; targets[i]; i++)
         if (target_check_all(targets[i], model, schemes, &ignored))
             return targets[i];
     return NULL;

@@ -35,3 +35,6 @@ bool target_check_all(const Target *target, const Model *model, const PtqScheme 
 
 /* The first target other than `any` that loads these schemes, or NULL. */
 const Target *target_that_loads(const Model *model, const PtqScheme *schemes);
+
+/* All of them; it ends with NULL. */
+extern const Target *const targets[];

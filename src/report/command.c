@@ -136,7 +136,7 @@ json_t *entry_commands(const json_t *entry, const char *database, Error *error) 
     if (out)
         write_commands(out, entry, database);
     json_t *lines = json_array();
-    bool ok = (out && fclose(out) == 0 && lines) || error_set(error, "out of memory");
+    bool ok = (out && text_close_stream(out, &text) && lines) || error_set(error, "out of memory");
     for (size_t at = 0; ok && at < size; at += strlen(text + at) + 1)
         ok = json_push(lines, json_text(text + at), error);
     free(text);

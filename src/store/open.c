@@ -1,4 +1,8 @@
 /* Finding the history, and opening it for work. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
 #include "base/memory.h"
 #include "store/schema.h"
 
@@ -13,10 +17,46 @@ static bool enter_wal_mode(Store *store, Error *error) {
     return true;
 }
 
-static bool connect(Store *store, Error *error) {
-    if (sqlite3_open(store->path.text, &store->db) != SQLITE_OK)
-        return error_set(error, "%s: %s", store->path.text, sqlite3_errmsg(store->db));
+/* Even a reader leaves -wal and -shm files, and needs the right to. A file without a -wal is whole
+ * by itself, and is opened as immutable, which makes neither. */
+bool store_connect_read_only(Store *store, bool *immutable, Error *error) {
+    Path real, log;
+    if (!realpath(store->path.text, real.text))
+        return error_system(error, store->path.text);
+    if (!path_format(&log, error, "%s-wal", real.text))
+        return false;
+    *immutable = !path_exists(log.text);
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(text, "file:");
+    for (const char *c = real.text; *c; c++)
+        sqlite3_str_appendf(text, strchr("%?#", *c) ? "%%%02X" : "%c", *c);
+    sqlite3_str_appendf(text, "?immutable=%d", *immutable);
+    char *uri = sqlite3_str_finish(text);
+    bool ok = uri && sqlite3_open_v2(uri, &store->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI,
+                                     NULL) == SQLITE_OK;
+    sqlite3_free(uri);
+    if (!ok)
+        return store_fail(store, error);
     sqlite3_busy_timeout(store->db, STORE_BUSY_MILLISECONDS);
+    return true;
+}
+
+static bool connect_for_writing(Store *store, Error *error) {
+    if (sqlite3_open(store->path.text, &store->db) != SQLITE_OK)
+        return store_fail(store, error);
+    sqlite3_busy_timeout(store->db, STORE_BUSY_MILLISECONDS);
+    return true;
+}
+
+static bool connect(Store *store, Error *error) {
+    const char *path = store->path.text;
+    bool exists = path_exists(path), immutable;
+    if (!exists && !path_check_parent(path, error))
+        return false;
+    bool is_read_only = exists && access(path, W_OK) != 0;
+    if (!(is_read_only ? store_connect_read_only(store, &immutable, error)
+                       : connect_for_writing(store, error)))
+        return false;
     size_t version;
     return schema_read_version(store, &version, error) &&
            (version == schema_latest() ||

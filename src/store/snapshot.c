@@ -1,34 +1,8 @@
 /* Copying another history without changing it. */
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
 #include "store/schema.h"
-
-/* Even a reader leaves -wal and -shm files, and needs the right to. A file without a -wal is whole
- * by itself, and is opened as immutable, which makes neither. */
-static bool connect_read_only(Store *store, bool *immutable, Error *error) {
-    Path real, log;
-    if (!realpath(store->path.text, real.text))
-        return error_system(error, store->path.text);
-    if (!path_format(&log, error, "%s-wal", real.text))
-        return false;
-    *immutable = !path_exists(log.text);
-    sqlite3_str *text = sqlite3_str_new(NULL);
-    sqlite3_str_appendall(text, "file:");
-    for (const char *c = real.text; *c; c++)
-        sqlite3_str_appendf(text, strchr("%?#", *c) ? "%%%02X" : "%c", *c);
-    sqlite3_str_appendf(text, "?immutable=%d", *immutable);
-    char *uri = sqlite3_str_finish(text);
-    bool ok = uri && sqlite3_open_v2(uri, &store->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI,
-                                     NULL) == SQLITE_OK;
-    sqlite3_free(uri);
-    if (!ok)
-        return error_set(error, "%s: %s", store->path.text, sqlite3_errmsg(store->db));
-    sqlite3_busy_timeout(store->db, STORE_BUSY_MILLISECONDS);
-    return true;
-}
 
 static bool copy_pages(Store *copy, Store *source, Error *error) {
     sqlite3_backup *backup = sqlite3_open("", &copy->db) == SQLITE_OK
@@ -46,7 +20,7 @@ static bool take_snapshot(Store *copy, const struct stat *before, Error *error) 
     bool immutable;
     size_t version;
     bool ok =
-        connect_read_only(&source, &immutable, error) &&
+        store_connect_read_only(&source, &immutable, error) &&
         schema_read_version(&source, &version, error) &&
         (version > 0 || error_set(error, "%s: this file is empty, not a ptqlens history", path)) &&
         copy_pages(copy, &source, error);

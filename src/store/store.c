@@ -1,12 +1,26 @@
 #include "store/store.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/json.h"
 #include "base/memory.h"
 
-static bool fail(const Store *store, Error *error) {
-    return error_set(error, "%s: %s", store->path.text, sqlite3_errmsg(store->db));
+bool store_fail(const Store *store, Error *error) {
+    int status = sqlite3_errcode(store->db),
+        cause = store->db ? sqlite3_system_errno(store->db) : 0;
+    const char *path = store->path.text;
+    if (status == SQLITE_READONLY)
+        return error_set(error, "%s: this history or its folder is read-only; --db names another",
+                         path);
+    if (status == SQLITE_BUSY)
+        return error_set(
+            error,
+            "%s: locked by another program for %d s; try again, or name another history with --db",
+            path, STORE_BUSY_MILLISECONDS / 1000);
+    if ((status == SQLITE_IOERR || status == SQLITE_CANTOPEN) && cause)
+        return error_set(error, "%s: %s (%s)", path, sqlite3_errmsg(store->db), strerror(cause));
+    return error_set(error, "%s: %s", path, sqlite3_errmsg(store->db));
 }
 
 void store_close(Store *store) {
@@ -17,7 +31,7 @@ void store_close(Store *store) {
 }
 
 bool store_execute(Store *store, const char *sql, Error *error) {
-    return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK || fail(store, error);
+    return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK || store_fail(store, error);
 }
 
 static int bind_value(sqlite3_stmt *statement, int place, const json_t *value) {
@@ -72,7 +86,7 @@ static bool run(Store *store, sqlite3_stmt *statement, const json_t *values, jso
                           column_value(statement, column), error))
                 return false;
     }
-    return status == SQLITE_DONE || fail(store, error);
+    return status == SQLITE_DONE || store_fail(store, error);
 }
 
 json_t *store_query(Store *store, const char *sql, json_t *values, Error *error) {
@@ -80,7 +94,7 @@ json_t *store_query(Store *store, const char *sql, json_t *values, Error *error)
     json_t *rows = json_array();
     bool ok = (rows || error_set(error, "out of memory")) &&
               (sqlite3_prepare_v2(store->db, sql, -1, &statement, NULL) == SQLITE_OK ||
-               fail(store, error)) &&
+               store_fail(store, error)) &&
               run(store, statement, values, rows, error);
     sqlite3_finalize(statement);
     json_decref(values);

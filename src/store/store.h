@@ -26,6 +26,13 @@ bool store_exists(const char *path);
 Store *store_snapshot(const char *path, const char *destination, Error *error);
 void store_close(Store *store);
 
+/* Connects to store->path so that nothing is written, beside it either. `immutable` tells that no
+ * locks guard the reading. */
+bool store_connect_read_only(Store *store, bool *immutable, Error *error);
+
+/* Puts the connection's last failure into words, and gives false. */
+bool store_fail(const Store *store, Error *error);
+
 /* Statements without values. */
 bool store_execute(Store *store, const char *sql, Error *error);
 

@@ -1,6 +1,7 @@
 """Exports and their targets. tests/interop hands the same files to the runtimes themselves."""
 
 import csv
+import itertools
 import json
 import re
 import resource
@@ -9,7 +10,16 @@ import struct
 import subprocess
 import time
 
-from harness import DEMO, PTQLENS, SMALL, Workspace, random_matrix, read_raw_safetensors, write_safetensors
+from harness import (
+    DEMO,
+    PTQLENS,
+    SMALL,
+    Workspace,
+    random_matrix,
+    read_raw_safetensors,
+    write_raw_safetensors,
+    write_safetensors,
+)
 
 Q, K, V, O = (f"model.layers.0.self_attn.{part}_proj" for part in "qkvo")  # noqa: E741
 GATE, UP, DOWN = (f"model.layers.0.mlp.{part}_proj" for part in ("gate", "up", "down"))
@@ -109,6 +119,45 @@ class Checkpoints(Exporting):
         _, config = self.assert_unpacks(layers, model=model)
         self.assertEqual((config["format"], len(config["ignore"])), ("pack-quantized", 7))
         self.assert_unpacks(layers, "--old-packing", model=model)
+
+    def test_zero_points_at_both_ends_of_their_range(self):
+        model = self.family_with_tokenizer("llama")
+        for shard in model.glob("model-*"):
+            tensors = read_raw_safetensors(shard)
+            if f"{Q}.weight" in tensors:
+                _, (rows, columns), _ = tensors[f"{Q}.weight"]
+                # Rows of positive and of negative weights, in turn.
+                values = [(-1) ** r * (c + 1) / 64 for r in range(rows) for c in range(columns)]
+                data = struct.pack(f"<{len(values)}f", *values)
+                write_raw_safetensors(shard, tensors | {f"{Q}.weight": ("F32", [rows, columns], data)})
+        for bits, packing in itertools.product((2, 3, 4, 8), ((), ("--old-packing",))):
+            packed, config = self.assert_unpacks({Q: f"rtn,w{bits}"}, *packing, model=model)
+            zeros = unpack(numbers(packed[f"{Q}.weight_zero_point"]), bits, rows, bool(packing))
+            self.assertEqual(
+                zeros, [2 ** (bits - 1) - 1 if r % 2 else -(2 ** (bits - 1)) for r in range(rows)]
+            )
+            (group,) = config["config_groups"].values()
+            half_step = 0.51 * columns / 64 / (2**bits - 1)
+            for unpacked, value in zip(decompress(packed, Q, group, bool(packing)), values, strict=True):
+                self.assertAlmostEqual(unpacked, value, delta=half_step)
+
+    def test_a_square_conv1d_matrix_has_a_scale_for_each_output(self):
+        model = self.family_with_tokenizer("gpt2")
+        tensors = read_raw_safetensors(model / "model.safetensors")
+        name = next(name for name in tensors if name.endswith("h.0.attn.c_proj.weight"))
+        side = tensors[name][1][0]
+        # Stored as [inputs, outputs]. Two bits hold each output's weights exactly, and no input's.
+        values = [i % 4 * 2.0 ** -(o % 5) for i in range(side) for o in range(side)]
+        tensors[name] = ("F32", [side, side], struct.pack(f"<{len(values)}f", *values))
+        write_raw_safetensors(model / "model.safetensors", tensors)
+        layer = "transformer.h.0.attn.c_proj"
+        row, column = self.json("try", model, layer, "--tokens", 64, "--scheme", "w2,row", "w2,column")[
+            "results"
+        ]
+        self.assertEqual((row["weight_error"], row["output_error"]), (0, 0))
+        self.assertGreater(column["weight_error"], 1e-3)
+        exported = read_folder(self.export({layer: "gptq,w2,row"}, "dequantized", model=model))
+        self.assertEqual(numbers(exported[name]), values)
 
     def test_smoothing_is_folded_into_norms_biases_and_kept_layers(self):
         model = self.family_with_tokenizer("llama")
@@ -299,7 +348,6 @@ class Destinations(Exporting):
 
     def test_a_failed_write_keeps_the_earlier_export(self):
         def limit_files():
-            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
             resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
 
         before = read_folder(self.export({Q: "rtn,w2"}, "dequantized"))

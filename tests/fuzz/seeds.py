@@ -1,0 +1,56 @@
+"""seeds.py FOLDER: writes a few valid inputs for each target, and a dictionary of the parsers' words."""
+
+import json
+import math
+import re
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from harness import SOURCE, write_raw_safetensors
+
+DATA = SOURCE / "tests" / "data"
+SCHEMES = ["gptq,w4,g64,asym,clip=p99.9,damp=0.1", "rtn,w8,sym,a8,aclip=kl,smooth=0.5", "prune=2:4", "q4_k"]
+
+
+def small_tokenizer(path):
+    """Only the merges whose parts and result are left."""
+    root = json.loads(path.read_text())
+    model = root["model"]
+    model["merges"] = model["merges"][:8]
+    pairs = [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
+    wanted = {model.get("unk_token"), *"ehnst", *(part for pair in pairs for part in (*pair, "".join(pair)))}
+    model["vocab"] = {token: number for token, number in model["vocab"].items() if token in wanted}
+    return root
+
+
+def main(folder):
+    plan = json.loads((DATA / "format-1" / "plan.json").read_text())
+    plan["layers"] = dict(zip(list(plan["layers"])[::7], SCHEMES, strict=False))
+    texts = {
+        "config": [json.dumps(json.loads(path.read_text())) for path in DATA.glob("family/*/config.json")],
+        "tokenizer": [json.dumps(small_tokenizer(path)) for path in DATA.glob("token/*/tokenizer.json")],
+        "scheme": SCHEMES,
+        "plan": [json.dumps(plan)],
+        "safetensors": [],
+    }
+    for target, seeds in texts.items():
+        (folder / target).mkdir(parents=True, exist_ok=True)
+        for number, text in enumerate(seeds):
+            (folder / target / f"seed-{number}").write_text(text)
+    for dtype, width in (("F32", 4), ("F16", 2), ("BF16", 2)):
+        shapes = {"a.weight": [2, 3], "a.input": [1, 3], "a.grad": [1, 2], "a.bias": [2]}
+        tensors = {name: (dtype, shape, bytes(width * math.prod(shape))) for name, shape in shapes.items()}
+        write_raw_safetensors(folder / "safetensors" / f"seed-{dtype}", tensors)
+
+    parsers = [
+        path for part in ("format", "model", "token", "plan") for path in SOURCE.glob(f"src/{part}/*.c")
+    ]
+    parsers += SOURCE.glob("subprojects/libptq/src/scheme*.c")
+    words = {word for path in parsers for word in re.findall(r'"[\w.=:]{2,32}"', path.read_text())}
+    words |= {f'"{word}"' for word in ("null", "true", "[]", "{}", "-1", "1e308", "4294967296", r"\\u0000")}
+    (folder / "words").write_text("\n".join(sorted(words)) + "\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

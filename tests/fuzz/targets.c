@@ -1,0 +1,160 @@
+#include "targets.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "../unit/support.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "model/embed.h"
+#include "model/stage.h"
+#include "plan/plan_file.h"
+#include "plan/rules.h"
+#include "study/planning.h"
+#include "token/tokenizer.h"
+
+static void require(bool holds) {
+    if (!holds)
+        abort();
+}
+
+/* A refusal must come with its reason. */
+static bool outcome(bool accepted, const Error *error) {
+    require(accepted || error->message[0]);
+    return accepted;
+}
+
+static Path put(const char *leaf, const uint8_t *bytes, size_t size) {
+    Path path = scratch_path(leaf);
+    Error error;
+    require(path_make_parent(path.text, &error));
+    unlink(path.text); /* ext4 would flush a file that is cut short and written again */
+    FILE *file = fopen(path.text, "wbe");
+    require(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
+    return path;
+}
+
+static bool fuzz_safetensors(const uint8_t *bytes, size_t size) {
+    Error error = {0};
+    Model *model = model_open(put("a.safetensors", bytes, size).text, NULL, &error);
+    /* A sanitizer does not watch mapped files. */
+    for (size_t i = 0; model && i < model->tensors.count; i++) {
+        const Tensor *tensor = &model->tensors.tensors[i];
+        size_t start = (size_t)(tensor->data - model->tensors.files[0].map.bytes);
+        require(start <= size && tensor->bytes <= size - start);
+    }
+    for (size_t i = 0; model && i < model->layer_count; i++) {
+        const Layer *layer = &model->layers[i];
+        require(layer->rows * layer->columns == layer->weight->elements &&
+                layer->weight->elements > 0);
+        require(!layer->input || layer->input->shape[1] == layer->columns);
+        require(!layer->gradient || layer->gradient->shape[1] == layer->rows);
+        free(layer_load(layer, &error));
+    }
+    model_free(model);
+    return outcome(model != NULL, &error);
+}
+
+static void run_first_block(const Model *model) {
+    enum { TOKENS = 3 };
+    const Architecture *architecture = &model->architecture;
+    size_t tokens = size_min(TOKENS, architecture->context);
+    int32_t ids[TOKENS] = {(int32_t)architecture->vocabulary - 1};
+    Error error;
+    float *x = memory_floats(tokens, architecture->width, &error);
+    Stage *stage = stage_new(model, 0, tokens, &error);
+    if (x && stage && embed(model, ids, tokens, tokens, x, &error))
+        stage_forward(stage, x, 1, stage->program->count, NULL, &error);
+    stage_free(stage);
+    free(x);
+}
+
+/* Beside the weights of the family that it names, so that it can be accepted. */
+static bool fuzz_config(const uint8_t *bytes, size_t size) {
+    static const char *const families[] = {"gpt_neox", "gpt2", "mistral", "qwen2",
+                                           "qwen3",    "opt",  "llama"};
+    static bool linked[COUNT_OF(families)];
+    size_t f = 0;
+    while (f + 1 < COUNT_OF(families) && !memmem(bytes, size, families[f], strlen(families[f])))
+        f++;
+    char leaf[256];
+    put(text_format(leaf, sizeof leaf, "%s/config.json", families[f]), bytes, size);
+    glob_t files = {0};
+    text_format(leaf, sizeof leaf, "tests/data/family/%s/model*", families[f]);
+    require(linked[f] || glob(source_path(leaf).text, 0, NULL, &files) == 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        text_format(leaf, sizeof leaf, "%s/%s", families[f], path_name(files.gl_pathv[i]));
+        require(symlink(files.gl_pathv[i], scratch_path(leaf).text) == 0);
+    }
+    globfree(&files);
+    linked[f] = true;
+
+    Error error = {0};
+    Model *model = model_open(scratch_path(families[f]).text, NULL, &error);
+    if (model && model_can_run(model))
+        run_first_block(model);
+    model_free(model);
+    return outcome(model != NULL, &error);
+}
+
+static bool fuzz_tokenizer(const uint8_t *bytes, size_t size) {
+    static const char text[] = " <s>It's 2048 e\xCC\x81t\xC3\xA9s,\n\n  "
+                               "the\tend\xE2\x96\x81\xF0\x9F\x99\x82<|endoftext|> ";
+    put("token/tokenizer.json", bytes, size);
+    Error error = {0};
+    Tokenizer *tokenizer = tokenizer_open(scratch_path("token").text, &error);
+    TokenList list = {0};
+    char decoded[64];
+    if (tokenizer &&
+        outcome(tokenizer_encode(tokenizer, text, sizeof text - 1, &list, &error), &error)) {
+        for (size_t i = 0; i < list.count; i++)
+            require(list.ids[i] >= 0);
+        require(strlen(tokenizer_decode(tokenizer, list.ids, list.count, decoded, sizeof decoded)) <
+                sizeof decoded);
+    }
+    free(list.ids);
+    tokenizer_free(tokenizer);
+    return outcome(tokenizer != NULL, &error);
+}
+
+/* The history and plans store a scheme as text, so that must mean the same scheme. */
+static bool fuzz_scheme(const uint8_t *bytes, size_t size) {
+    char *text = strndup((const char *)bytes, size), stored[PTQ_SCHEME_TEXT];
+    require(text != NULL);
+    PtqScheme scheme, again;
+    Error error = {0};
+    bool accepted = scheme_parse(&scheme, text, &error);
+    free(text);
+    require(!accepted || (scheme_parse(&again, ptq_scheme_format(&scheme, stored), &error) &&
+                          ptq_scheme_equal(&scheme, &again)));
+    return outcome(accepted, &error);
+}
+
+static bool fuzz_plan(const uint8_t *bytes, size_t size) {
+    static Model *model;
+    Error error = {0};
+    model = model ? model : model_open(source_path("data/demo/model").text, NULL, &error);
+    require(model != NULL);
+    StudyOptions options = study_options_default();
+    json_t *object = plan_file_read(put("plan.json", bytes, size).text, &error);
+    bool ok = object &&
+              study_options_inherit(&options, json_object_get(object, "calibration"), &error) &&
+              target_find(json_text_or(object, "target", "any"), &error);
+    Plan *plan = ok ? plan_from_json(object, model, &error) : NULL;
+    if (plan) {
+        require(plan_to_json(plan, object, &error));
+        Plan *again = plan_from_json(object, model, &error);
+        require(again && plan_equal(plan, again));
+        plan_free(again);
+    }
+    plan_free(plan);
+    json_decref(object);
+    return outcome(plan != NULL, &error);
+}
+
+const FuzzTarget fuzz_targets[] = {
+    {"safetensors", fuzz_safetensors}, {"config", fuzz_config}, {"tokenizer", fuzz_tokenizer},
+    {"scheme", fuzz_scheme},           {"plan", fuzz_plan},     {0},
+};
