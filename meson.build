@@ -8,6 +8,10 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmis
                       '-Wvla', '-Werror=format-security', '-fno-math-errno', '-fno-trapping-math',
                       '-DPTQLENS_SIMD=@0@'.format(get_option('simd').to_int()), language: 'c')
 
+if cc.get_id() == 'clang' # it warns of each `omp simd` hint that it does not take
+  add_project_arguments('-Wno-pass-failed', language: 'c')
+endif
+
 configure_file(output: 'build_config.h', configuration: {
   'PTQLENS_VERSION': '"@0@"'.format(meson.project_version()),
   'PTQLENS_DATA_DIR': '"@0@"'.format(data_dir),

@@ -9,6 +9,10 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmis
                       '-Wvla', '-fno-math-errno', '-fno-trapping-math', '-ffp-contract=off',
                       '-DPTQ_SIMD=@0@'.format(simd.to_int()), language: 'c')
 
+if cc.get_id() == 'clang' # it warns of each `omp simd` hint that it does not take
+  add_project_arguments('-Wno-pass-failed', language: 'c')
+endif
+
 libraries = [
   dependency('openblas'),
   dependency('lapacke'),
