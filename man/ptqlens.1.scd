@@ -635,11 +635,33 @@ _$XDG_CACHE_HOME/ptqlens_ (_~/.cache_)
 	input widths). Programs may share the folder, and so may a group: files follow
 	the umask. _ptqlens.lock_ holds the locks that say what is in use.
 
+_PREFIX/share/bash-completion/completions/ptqlens_, _PREFIX/share/zsh/site-functions/\_ptqlens_
+	Completion of commands, options, scheme words and layers' names.
+
 # LIMITS
 
-Input beyond these is refused: a safetensors header of 16 MB, tensor names of
-255 bytes, 16,777,216 rows or columns, 65,536 inputs to a calibrated layer,
-4,096 blocks, JSON files of 200 MB and text files of 256 MB.
+Input beyond these is refused:
+
+- a safetensors header of 16 MB, tensor names of 255 bytes, and 8 dimensions
+- 16,777,216 rows or columns, 65,536 inputs to a calibrated layer, 4,096 blocks
+- JSON files of 200 MB, and JSON nested 2,048 deep
+- 4,194,304 token ids, and 64 steps in a pre-tokenizer
+- text files of 256 MB
+
+A shard's name, a Hub id or a name from the Hub cannot lead outside its folder.
+Control characters from any file are shown as escapes such as \\x1b. In CSV, text
+that a spreadsheet would take for a formula begins with an apostrophe.
+
+# FAILURES
+
+A result is recorded before it is shown. After a kill, a crash or a full disk, run
+the command again: sweeps, downloads and merges go on where they stopped. An
+export is written in _OUT_.partial-_XXXXXX_ and moved into place when it is whole;
+the next export to _OUT_ removes such a folder. A power cut may take the last few
+results, but leaves the history sound.
+
+A damaged cache entry is rebuilt, and a changed checkpoint is noticed. A read-only
+history can be read. A locked one is waited for, for 15 seconds.
 
 # EXIT STATUS
 

@@ -67,7 +67,7 @@ foreach module : slow_modules + quick_modules
        depends: [ptqlens, faults], timeout: 900)
 endforeach
 
-fuzz_entry = static_library('fuzz_entry', 'fuzz/fuzzer.c', dependencies: core)
+fuzz_entry = static_library('fuzz_entry', 'fuzz/fuzzer.c', 'fuzz/mutator.c', dependencies: core)
 if get_option('fuzz')
   executable('fuzzer', link_whole: fuzz_entry, link_with: unit_support, dependencies: [core, cmocka],
              link_args: '-fsanitize=fuzzer')

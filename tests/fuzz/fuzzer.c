@@ -5,11 +5,9 @@
 #include "ptq/runtime.h"
 #include "targets.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes,
-                           size_t size); // NOLINT(readability-identifier-naming)
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes,
-                           size_t size) { // NOLINT(readability-identifier-naming)
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     static const FuzzTarget *target;
     if (!target) {
         const char *name = getenv("FUZZ_TARGET");
