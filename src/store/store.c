@@ -10,6 +10,8 @@ bool store_fail(const Store *store, Error *error) {
     int status = sqlite3_errcode(store->db),
         cause = store->db ? sqlite3_system_errno(store->db) : 0;
     const char *path = store->path.text;
+    if (status == SQLITE_NOMEM)
+        return error_set(error, "%s: out of memory", path);
     if (status == SQLITE_READONLY)
         return error_set(error, "%s: this history or its folder is read-only; --db names another",
                          path);
