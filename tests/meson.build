@@ -10,6 +10,7 @@ unit_support = static_library('unit_support', 'unit/support.c', 'unit/mock_hub.c
                               dependencies: [core, cmocka])
 unit_tests = [
   'base',
+  'fuzz',
   'hub',
   'knapsack',
   'model',

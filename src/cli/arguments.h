@@ -33,8 +33,5 @@ typedef struct {
 bool arguments_parse(Arguments *arguments, const Command *commands, const Command **command,
                      char **argv, Error *error);
 
-/* A whole number, or an error that names `what`. */
-bool parse_count(const char *text, const char *what, size_t least, size_t most, size_t *value,
-                 Error *error);
 /* Of a run or a result in the history. */
 bool parse_id(const char *text, int64_t *id, Error *error);

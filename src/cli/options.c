@@ -68,8 +68,9 @@ const Option option_table[] = {
 };
 // clang-format on
 
-bool parse_count(const char *text, const char *what, size_t least, size_t most, size_t *value,
-                 Error *error) {
+/* A whole number, or an error that names `what`. */
+static bool parse_count(const char *text, const char *what, size_t least, size_t most,
+                        size_t *value, Error *error) {
     errno = 0;
     *value = strtoull(text, NULL, 10);
     if (text[0] && !text[strspn(text, "0123456789")] && !errno && *value >= least && *value <= most)

@@ -36,7 +36,8 @@ static const char *next_scheme(json_t *layers, const char *previous, size_t *cou
     return next;
 }
 
-void layers_write_counts(FILE *out, json_t *layers) {
+/* How many of {name: scheme} take each scheme. */
+static void layers_write_counts(FILE *out, json_t *layers) {
     size_t count = 0;
     Cell cell;
     for (const char *scheme = ""; (scheme = next_scheme(layers, scheme, &count));)

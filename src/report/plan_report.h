@@ -8,6 +8,3 @@ json_t *plan_rows(const json_t *plan);
 
 /* Its figures, and how many layers take each scheme. */
 void plan_write_text(FILE *out, const json_t *plan);
-
-/* How many of {name: scheme} take each scheme. */
-void layers_write_counts(FILE *out, json_t *layers);

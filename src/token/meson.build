@@ -7,5 +7,6 @@ sources += files(
   'pipeline.c',
   'setting.c',
   'tokenizer.c',
+  'tokenizer_open.c',
   'vocabulary.c',
 )

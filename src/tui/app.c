@@ -127,7 +127,7 @@ static const Action general[] = {
     {{CONTROL('C')}, .run = interrupt, "pause work, else quit"},
     {{'q', 'Q'}, {0}, quit, "quit", HINT_ALWAYS, "q", "quit"},
 };
-const ActionGroup general_actions = {"General", general, COUNT_OF(general), NULL};
+static const ActionGroup general_actions = {"General", general, COUNT_OF(general), NULL};
 
 const ActionGroup *app_action_group(const App *app, size_t index) {
     size_t count = 0;

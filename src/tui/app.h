@@ -63,8 +63,6 @@ struct App {
     Demands demands;
 };
 
-extern const ActionGroup general_actions;
-
 void app_init(App *app, const StudyOptions *study, const TuiOptions *options);
 void app_finish(App *app);
 /* Drops all that hangs on the model, once its worker has stopped. */

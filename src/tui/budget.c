@@ -132,7 +132,7 @@ bool plan_is_evaluated(const PlanState *state) {
     return state->evaluated && plan_equal(state->evaluated, state->plan);
 }
 
-bool plan_shows_estimates(const App *app) {
+static bool plan_shows_estimates(const App *app) {
     for (size_t i = 0; i < app->plan.ladder.count; i++)
         if (ptq_scheme_is_estimate(&app->plan.ladder.schemes[i]))
             return true;

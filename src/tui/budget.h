@@ -56,7 +56,6 @@ uint64_t plan_send_errand(App *app, Errand *errand, const char *path);
 
 /* Whether the present plan is the one last sent to be measured. */
 bool plan_is_evaluated(const PlanState *state);
-bool plan_shows_estimates(const App *app);
 /* "w4", or a ggml type. */
 Figure plan_rung_name(const PtqScheme *rung);
 int plan_cursor_row(const PlanState *state);

@@ -22,7 +22,8 @@ void zoom_pan(Zoom *zoom, int step) {
         zoom->place = fmax(-1, fmin(zoom->place + ldexp(step, -zoom->level), 1));
 }
 
-void zoom_apply(Zoom zoom, double *low, double *high) {
+/* Narrows a range to the part in view. */
+static void zoom_apply(Zoom zoom, double *low, double *high) {
     if (zoom.level == 0)
         return;
     double span = ldexp(*high - *low, -zoom.level), last = *high - span;

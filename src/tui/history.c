@@ -86,7 +86,7 @@ const json_t *history_row(const HistoryState *state) {
     return json_array_get(list->rows, (size_t)list->cursor);
 }
 
-Store *history_store(App *app) {
+static Store *history_store(App *app) {
     Error error;
     if (!app->history.store &&
         !(app->history.store = store_open(app->study_options->database, &error)))

@@ -51,8 +51,7 @@ extern const ActionGroup history_detail_actions, history_list_actions, history_e
 /* Words such as `model:smol layer:down since:2026-03 note:"two words" starred`. */
 bool query_parse(Query *query, const char *text, Error *error);
 
-/* These three say what goes wrong. The caller drops the entry, which has its commands. */
-Store *history_store(App *app);
+/* These two say what goes wrong. The caller drops the entry, which has its commands. */
 json_t *history_read(App *app, int64_t id);
 /* Reads the lists again, keeping each cursor on its row, and leaves a level that is gone. */
 void history_refresh(App *app);

@@ -38,5 +38,4 @@ extern const View model_view;
 /* The cursor's place among the rows. */
 int map_cursor_row(const MapState *state);
 
-extern const char *const map_titles[MAP_FIGURES];
 void map_draw(const App *app, Rect body);

@@ -12,8 +12,8 @@
 
 enum { MAX_PROJECTIONS = 16, BLOCK_LABEL_WIDTH = 4, BESIDE_FROM_WIDTH = 160, CHAIN_HEIGHT = 7 };
 
-const char *const map_titles[MAP_FIGURES] = {"layer",    "predicted KL", "measured KL", "SQNR",
-                                             "kurtosis", "outlier",      "size"};
+static const char *const map_titles[MAP_FIGURES] = {
+    "layer", "predicted KL", "measured KL", "SQNR", "kurtosis", "outlier", "size"};
 
 static Figure write_figure(const MapRow *row, MapFigure which) {
     double value = row->figures[which];

@@ -34,8 +34,10 @@ void sheet_field(Sheet *sheet, const char *label, const char *value) {
     rect_cut_left(&sheet->line, FIELD_GAP);
 }
 
-const char *command_break(const char *command, int width, bool *quoted, char *line,
-                          size_t capacity) {
+/* Moves the start of a printable command, up to `width` columns of it, into `line`, and gives the
+ * rest. *quoted starts false, and carries a single-quoted string over to the next line. */
+static const char *command_break(const char *command, int width, bool *quoted, char *line,
+                                 size_t capacity) {
     const char *opening = *quoted ? "'" : "", *at = command, *gap = NULL;
     int room = int_min(width, (int)capacity / 4 - 2) - BREAK_WIDTH;
     for (int used = 0; *at;) {

@@ -21,8 +21,3 @@ void sheet_field(Sheet *sheet, const char *label, const char *value);
 
 /* Broken so that a shell reads the lines as the one command, if `rest` starts in column 0. */
 void sheet_command(Sheet *sheet, const char *command);
-
-/* Moves the start of a printable command, up to `width` columns of it, into `line`, and gives the
- * rest. *quoted starts false, and carries a single-quoted string over to the next line. */
-const char *command_break(const char *command, int width, bool *quoted, char *line,
-                          size_t capacity);

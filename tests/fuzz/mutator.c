@@ -78,8 +78,9 @@ static void mutate(json_t *parent, unsigned *seed) {
         json_object_set_new(parent, json_string_value(name),
                             below(2, seed) ? json_deep_copy(child) : value_like(child, seed));
         json_decref(name);
-    } else {
+    } else if (json_is_array(parent)) {
         json_array_set_new(parent, index, value_like(child, seed));
+    } else {
         json_object_set_new(parent, key, value_like(child, seed));
     }
 }

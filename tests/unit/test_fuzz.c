@@ -1,0 +1,87 @@
+/* The fuzzer's targets on valid files, on seeded damage to them, and on what it has found. */
+#include "support.h"
+
+#include <glob.h>
+#include <stdlib.h>
+
+#include "../fuzz/targets.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+enum { DAMAGES = 40, FILE_LIMIT = 1 << 20, HEAD = 2000 };
+
+static const FuzzTarget *target_named(const char *name) {
+    const FuzzTarget *target = fuzz_targets;
+    while (strcmp(target->name, name) != 0)
+        target++;
+    return target;
+}
+
+static uint8_t *read_bytes(const char *path, size_t *size) {
+    Error error;
+    char *bytes = file_read(path, FILE_LIMIT, size, &error);
+    assert_ok(bytes != NULL, &error);
+    return (uint8_t *)bytes;
+}
+
+static void check_damaged(const char *name, uint8_t *bytes, size_t size) {
+    static const char signs[] = "019-e.,:[]{}\"\xff";
+    const FuzzTarget *target = target_named(name);
+    assert_true(target->run(bytes, size));
+    unsigned seed = 1;
+    size_t refusals = 0;
+    for (int i = 0; i < DAMAGES; i++) {
+        size_t at = (size_t)rand_r(&seed) % size_min(size, HEAD);
+        uint8_t was = bytes[at];
+        bytes[at] = (uint8_t)signs[(size_t)rand_r(&seed) % sizeof signs];
+        refusals += !target->run(bytes, i % 8 ? size : at);
+        bytes[at] = was;
+    }
+    assert_in_range(refusals, 1, DAMAGES);
+}
+
+static void damaged_files_are_refused_or_usable(void **state) {
+    (void)state;
+    static const char *const files[][2] = {
+        {"safetensors", "tests/data/family/gpt2/model.safetensors"},
+        {"config", "tests/data/family/llama3/config.json"},
+        {"tokenizer", "tests/data/token/llama3/tokenizer.json"},
+        {"plan", "tests/data/format-1/plan.json"},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        size_t size;
+        uint8_t *bytes = read_bytes(source_path(files[i][1]).text, &size);
+        check_damaged(files[i][0], bytes, size);
+        free(bytes);
+    }
+    uint8_t scheme[] = "gptq,w4,g64,clip=p99.9,damp=0.1,a8,smooth=0.5";
+    check_damaged("scheme", scheme, sizeof scheme - 1);
+}
+
+/* A file's name says whether it is to be accepted. */
+static void findings_stay_mended(void **state) {
+    (void)state;
+    for (const FuzzTarget *target = fuzz_targets; target->name; target++) {
+        char pattern[64];
+        glob_t found = {0};
+        text_format(pattern, sizeof pattern, "tests/data/fuzz/%s/*", target->name);
+        glob(source_path(pattern).text, 0, NULL, &found);
+        for (size_t i = 0; i < found.gl_pathc; i++) {
+            size_t size;
+            uint8_t *bytes = read_bytes(found.gl_pathv[i], &size);
+            assert_int_equal(target->run(bytes, size),
+                             text_starts_with(path_name(found.gl_pathv[i]), "accepted"));
+            free(bytes);
+        }
+        globfree(&found);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(damaged_files_are_refused_or_usable),
+        cmocka_unit_test(findings_stay_mended),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
