@@ -63,7 +63,8 @@ dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 	needs the whole sweep, so it comes after *history merge*.
 
 *plan* _MODEL_ [_BUDGET_] [_CHOICES_] [*--pin* _GLOB_=_S_...] [*--measure*] *-o* _FILE_
-	A scheme for each layer; see *PLANNING* and *ptqlens-plan*(5).
+	A scheme for each layer; see *PLANNING* and *ptqlens-plan*(5). Here and under
+	*history*, *-o* replaces a file without asking, unless the command reads it.
 
 *eval* _MODEL_ [*--plan* _FILE_ | *--scheme* _S_ [*--layer* _GLOB_...] [*--except* _GLOB_...]]
 	Perplexity on held-out text, and KL and top-1 agreement against the
@@ -127,7 +128,13 @@ An option shown with "..." may be repeated, or followed by several values.
 	warns when a chat model's own tokens never occur in calibration. To calibrate
 	under a template, give rows of *input_ids*. They follow one another as they
 	are, without the padding that an *attention_mask* marks, and a BOS token that
-	is already in place is not added again.
+	is already in place is not added again. With transformers:
+
+	```
+	for chat in chats:
+	    row = tokenizer.apply_chat_template(chat, return_dict=True)
+	    print(json.dumps(dict(row)))
+	```
 
 *--field* _NAME_
 	Read this field of each row, in both texts. It may hold text, messages or
@@ -444,7 +451,8 @@ Sweeps
 ## Model view
 
 Opening it sweeps every layer under one scheme, at first the Layer view's. The
-map shows the column that the table is sorted by. A layer file has no map.
+map shows the column that the table is sorted by. A layer file has no map. The
+cursor starts on the worst layer, unless you have chosen one.
 
 *Up* *Down*, *Left* *Right*, *Tab*
 	Move in the table; move along the map; give *Up* and *Down* to the map, or

@@ -161,6 +161,8 @@ static bool print_plan(Job *job, json_t *object, int64_t run, double gap, Error 
         putchar('\n');
         plan_write_text(stdout, object);
         console_line("saved to %s", job->arguments->output);
+        if (!json_is_number(json_object_get(object, "measured_kl")) && model_can_run(job->model))
+            console_line("predicted KL tends to run low; eval --plan measures it");
     }
     json_decref(rows);
     return ok;

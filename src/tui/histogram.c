@@ -22,8 +22,7 @@ void zoom_pan(Zoom *zoom, int step) {
         zoom->place = fmax(-1, fmin(zoom->place + ldexp(step, -zoom->level), 1));
 }
 
-/* Narrows a range to the part in view. */
-static void zoom_apply(Zoom zoom, double *low, double *high) {
+void zoom_apply(Zoom zoom, double *low, double *high) {
     if (zoom.level == 0)
         return;
     double span = ldexp(*high - *low, -zoom.level), last = *high - span;

@@ -12,6 +12,8 @@ typedef struct {
 
 void zoom_by(Zoom *zoom, int step);
 void zoom_pan(Zoom *zoom, int step);
+/* Narrows a range to the part in view. */
+void zoom_apply(Zoom zoom, double *low, double *high);
 
 /* As in a Trial. */
 typedef struct {

@@ -156,6 +156,7 @@ static void forget_layer(App *app) {
 }
 
 void layer_go_to(App *app, size_t index) {
+    app->layer.is_chosen = true;
     LayerState *state = &app->layer;
     if (state->visit > 0 && index == state->index)
         return;
@@ -198,6 +199,7 @@ static bool start(App *app, Error *error) {
     app->layer.trail_count = 1;
     app->layer.threshold = DEFAULT_OUTLIER_THRESHOLD;
     layer_go_to(app, first);
+    app->layer.is_chosen = app->options->layer != NULL;
     if (refusal && app->options->scheme_is_given)
         app_say(app, TONE_WARNING, "%s cannot load that --scheme: %s", app_target(app)->name,
                 refusal);

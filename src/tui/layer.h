@@ -25,6 +25,7 @@ static inline bool row_shows_preview(const SchemeRow *row) {
 
 typedef struct {
     size_t index;
+    bool is_chosen; /* by the user, and not merely the first */
     uint64_t visit;
     Answer weights, inputs;
     Answers answers; /* to the looks of this visit */

@@ -63,11 +63,13 @@ static void update(App *app) {
     }
     qsort_r(state->rows, state->row_count, sizeof *state->rows, compare_rows, state);
     if (state->row_count > 0)
-        state->cursor = state->rows[map_cursor_row(state)].layer;
+        state->cursor = state->rows[state->leads ? 0 : map_cursor_row(state)].layer;
+    state->leads &= state->scored_count < state->scope_count;
 }
 
 static void move_in_table(App *app, int distance) {
     MapState *state = &app->map;
+    state->leads = false;
     int row = int_clamp(map_cursor_row(state) + distance, 0, (int)state->row_count - 1);
     if (state->row_count > 0)
         state->cursor = state->rows[row].layer;
@@ -75,6 +77,7 @@ static void move_in_table(App *app, int distance) {
 
 static void move_in_map(App *app, int step, bool by_block) {
     const Layer *layers = app->model->layers;
+    app->map.leads = false;
     for (size_t i = app->map.cursor + step; i < app->model->layer_count; i += step)
         if (is_listed(app, i) &&
             (!by_block || layers_are_alike(&layers[i], &layers[app->map.cursor]))) {
@@ -193,6 +196,7 @@ static void type_scheme(App *app, int step) {
 
 static void measure(App *app, int step) {
     (void)step;
+    app->map.leads = false;
     PtqScheme scheme = scheme_at(app, app->map.cursor);
     if (app->map.row_count > 0)
         scores_measure(app, app->map.cursor, &scheme);
@@ -244,6 +248,7 @@ static void finish(App *app) {
 static void enter(App *app) {
     MapState *state = &app->map;
     state->cursor = app->layer.index;
+    state->leads = !state->opened && !app->layer.is_chosen;
     PtqScheme scheme = state->opened ? state->scheme : app->layer.scheme;
     state->opened = true;
     set_scheme(app, scheme);

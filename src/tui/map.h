@@ -27,6 +27,7 @@ typedef struct {
     MapRow *rows;   /* those in scope that pass the filter, sorted */
     size_t row_count, scored_count, scope_count;
     size_t cursor; /* a layer */
+    bool leads;    /* the cursor stays on the first row, until the user chooses a layer */
     MapFigure sort;
     bool descending;
     bool on_map; /* up and down move there, and not in the table */

@@ -98,6 +98,17 @@ class BadCommands(Workspace):
         self.refused(["eval", "demo", "--scheme", "rtn", "--except", "nothing*"], "nothing*")
         self.refused(["eval", "demo", "--seq-len", "513"], "--seq-len 513", "512")
 
+    def test_an_output_cannot_replace_an_input(self):
+        text = self.folder / "text.txt"
+        text.write_text("my only copy")
+        self.ok("history", "list")
+        for output in (text, self.database):
+            before = output.read_bytes()
+            self.refused(
+                ["plan", "demo", "--calib", "text.txt", "--scheme", "rtn", "-o", output], "another -o"
+            )
+            self.assertEqual(output.read_bytes(), before)
+
     def test_wrong_usage_exits_with_2(self):
         for arguments, word in (
             (["laeyrs", "demo"], "laeyrs"),

@@ -74,7 +74,7 @@ static void run_first_block(const Model *model) {
 /* Beside the weights of the family that it names, so that it can be accepted. */
 static bool fuzz_config(const uint8_t *bytes, size_t size) {
     static const char *const families[] = {"gpt_neox", "gpt2", "mistral", "qwen2",
-                                           "qwen3",    "opt",  "llama"};
+                                           "qwen3",    "opt",  "llama3",  "llama"};
     static bool linked[COUNT_OF(families)];
     size_t f = 0;
     while (f + 1 < COUNT_OF(families) && !memmem(bytes, size, families[f], strlen(families[f])))

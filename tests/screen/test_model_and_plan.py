@@ -38,7 +38,6 @@ class ModelViewTest(DemoTest):
         self.start_on_demo()
         self.terminal.press("2")
         self.terminal.wait_for(r"asym   42 layers.*predicted KL ↓")
-        self.terminal.press("Home")
         self.terminal.wait_for(r"size\n ▸")
         rows = self.table()
         values = [float(value) for _, value in rows]
