@@ -132,8 +132,8 @@ bool study_calibration_text(Study *study, TextSummary *summary, const Progress *
         tokenizer_missed_chat_token(study->tokenizer, windows->ids, windows_tokens(windows));
     if (missed)
         progress_notice(progress,
-                        "no chat token such as %s occurs in calibration; plain text works, and "
-                        "--calib in ptqlens(1) shows how to use chats",
+                        "no chat token such as %s occurs in calibration; for chats as rows of "
+                        "input_ids, see --calib in ptqlens(1)",
                         missed);
     *summary = study->calibration_text.summary;
     return true;

@@ -44,7 +44,7 @@ static void check_damaged(const char *name, uint8_t *bytes, size_t size) {
 static void damaged_files_are_refused_or_usable(void **state) {
     (void)state;
     static const char *const files[][2] = {
-        {"safetensors", "tests/data/family/gpt2/model.safetensors"},
+        {"safetensors", "tests/data/family/opt/model.safetensors"},
         {"config", "tests/data/family/llama3/config.json"},
         {"tokenizer", "tests/data/token/llama3/tokenizer.json"},
         {"plan", "tests/data/format-1/plan.json"},
