@@ -96,6 +96,11 @@ class Forecasts(Workspace):
             endings.add(done.returncode)
         self.assertEqual(endings - {127}, {0, 1})  # 127 is the loader's own refusal
 
+    def test_a_job_beyond_the_cache_limit_is_warned_of(self):
+        for limit, count in (("1kB", 1), ("1GB", 0)):
+            notes = self.json("eval", "demo", *TINY, "--dry-run", "--cache-limit", limit)["notes"]
+            self.assertEqual(sum("evicted" in note for note in notes), count)
+
     def test_a_long_job_is_announced_before_it_ends(self):
         log = self.folder / "log"
         command = [PTQLENS, "sweep", "demo", "--measure", "--eval-tokens", "all", "--threads", "1"]

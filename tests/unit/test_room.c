@@ -42,6 +42,7 @@ static void only_a_lower_bound_refuses(void **state) {
     StudyOptions options = study_options_default();
     options.model = model.text;
     options.cache = cache.text;
+    options.cache_limit = INFINITY;
     Study *study = study_open(&options, NULL, &error);
     assert_ok(study != NULL, &error);
 
