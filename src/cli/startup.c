@@ -43,7 +43,7 @@ __attribute__((section(".preinit_array"),
 
 /* As safe for the history and the cache as being killed. */
 static void give_up(const char *line) {
-    terminal_abandon();
+    terminal_abandon(); // NOLINT(bugprone-signal-handler): it calls only write and tcsetattr
     ssize_t written = write(STDERR_FILENO, line, strlen(line));
     (void)written;
     _exit(EXIT_FAILURE);

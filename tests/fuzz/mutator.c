@@ -96,16 +96,13 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, uns
                        : NULL;
     if (root)
         mutate(root, &seed);
-    char *text = root ? json_dumps(root, JSON_COMPACT) : NULL;
-    uint64_t written = text ? strlen(text) : 0;
-    json_decref(root);
-    if (!text || size - length + written > capacity) {
-        free(text);
-        return LLVMFuzzerMutate(bytes, size, capacity);
+    uint64_t written = root ? json_dumpb(root, NULL, 0, JSON_COMPACT) : 0;
+    bool fits = written > 0 && size - length + written <= capacity;
+    if (fits) {
+        memmove(bytes + start + written, bytes + start + length, size - start - length);
+        memcpy(bytes, &written, start);
+        json_dumpb(root, (char *)bytes + start, written, JSON_COMPACT);
     }
-    memmove(bytes + start + written, bytes + start + length, size - start - length);
-    memcpy(bytes, &written, start);
-    memcpy(bytes + start, text, written);
-    free(text);
-    return size - length + written;
+    json_decref(root);
+    return fits ? size - length + written : LLVMFuzzerMutate(bytes, size, capacity);
 }
