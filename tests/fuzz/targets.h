@@ -1,5 +1,5 @@
 /* One entry for each parser. A target hands it the bytes, uses what it accepts, and aborts where a
- * promise is broken. libFuzzer drives them, and a unit test replays what that found. */
+ * promise is broken. libFuzzer drives them, and a unit test runs them briefly. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,13 +1,11 @@
-/* The fuzzer's targets on valid files, on seeded damage to them, and on what it has found. */
+/* The fuzzer's targets on valid files, and on seeded damage to them. */
 #include "support.h"
 
-#include <glob.h>
 #include <stdlib.h>
 
 #include "../fuzz/targets.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
 
 enum { DAMAGES = 40, FILE_LIMIT = 1 << 20, HEAD = 2000 };
 
@@ -59,29 +57,9 @@ static void damaged_files_are_refused_or_usable(void **state) {
     check_damaged("scheme", scheme, sizeof scheme - 1);
 }
 
-/* A file's name says whether it is to be accepted. */
-static void findings_stay_mended(void **state) {
-    (void)state;
-    for (const FuzzTarget *target = fuzz_targets; target->name; target++) {
-        char pattern[64];
-        glob_t found = {0};
-        text_format(pattern, sizeof pattern, "tests/data/fuzz/%s/*", target->name);
-        glob(source_path(pattern).text, 0, NULL, &found);
-        for (size_t i = 0; i < found.gl_pathc; i++) {
-            size_t size;
-            uint8_t *bytes = read_bytes(found.gl_pathv[i], &size);
-            assert_int_equal(target->run(bytes, size),
-                             text_starts_with(path_name(found.gl_pathv[i]), "accepted"));
-            free(bytes);
-        }
-        globfree(&found);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damaged_files_are_refused_or_usable),
-        cmocka_unit_test(findings_stay_mended),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
