@@ -4,13 +4,13 @@
 A step is a key as tmux names it, `type:TEXT`, or `wait:REGEX`. The README's picture:
 
     docs/images/capture.py docs/images/layer.png --size 120x34 \\
-        --steps 'wait:▸.*dB' p G c c 'wait:rtn.*act .*dB .*dB' \\
+        --steps 'wait:▸.*dB' p G c c 'wait:rtn.*act .*×' \\
         -- build/ptqlens HuggingFaceTB/SmolLM2-135M-Instruct --tokens 4096 \\
         --layer layers.2.mlp.down_proj --scheme gptq,w4,row
 
 model.png and plan.png show `build/ptqlens demo --tokens 4096` at that size, after these steps:
 
-    'wait:▸.*dB' 2 'wait:asym   42 layers' Home K 'wait:each block'
+    'wait:▸.*dB' 2 'wait:asym   42 layers' K 'wait:each block'
     'wait:▸.*dB' 3 'wait:◆ w8' Down Down + K wait:perplexity
 
 history.png shows a database with a few sittings in it, after `4` and a move down the list.
