@@ -9,7 +9,7 @@ ptqlens-history - the SQLite database of results
 The history is _$XDG_DATA_HOME/ptqlens/history.db_, or the file that *--db*
 names. It is in WAL mode, so it belongs on a local disk, and any number of
 programs may read and write it at once. Its *application_id* is 0x5054514C and
-its *user_version* is 2. An older file is migrated in place, with no loss.
+its *user_version* is 3. An older file is migrated in place, with no loss.
 
 A _run_ is one command, or one TUI session. A _result_ is one scheme on
 one layer, and belongs to a run. Both draw their ids from one series, and an id
@@ -46,7 +46,8 @@ history*, which keeps the per-run summaries up to date.
 
 Two results are comparable when their *model_hash*, *calibration_hash*, *seed* and
 *sequential* are equal. A sweep reuses a result when the program's version and
-kernels are the same too.
+kernels are the same too, and the run's *precision*: *f32* or *bf16*, whichever was in
+force. Runs from before format 3 are *f32*.
 
 A run's *effort* is the one that it was made under, whether an option or a key chose
 it, and reopening the run brings it back. A sweep has none, as it may hold the

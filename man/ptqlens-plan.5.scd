@@ -43,7 +43,7 @@ required, and unknown keys are ignored.
 
 *calibration*
 	*files* (absolute paths; none for the bundled text), *field*, *tokens*,
-	*seq_len*, *bos*, *chat*, *chat_date*, *seed* and *sequential* are the defaults for the options of those
+	*seq_len*, *bos*, *chat*, *chat_date*, *seed*, *precision* and *sequential* are the defaults for the options of those
 	names. An option on the command line overrides them, with a warning. *hash*
 	is the hash of the calibration tokens; a mismatch gives a warning. The file *-* means standard
 	input, which must be given again with *--calib*.

@@ -214,6 +214,11 @@ for chat in chats:
 	checks a plan by measurement; see *PLANNING*. Results and plans hold the
 	schemes in full, so the schemes of *--plan* and *--from* stay as they are.
 
+*--precision* *f32*|*bf16*
+	Of the matrix products in calibration and the backward pass: *f32* by default. Where
+	*bf16* cannot run, ptqlens says so and uses *f32*. Runs and plans record the
+	precision that was in force.
+
 *--sequential*
 	Calibrate each block on the outputs of the quantized blocks before it. For a
 	single layer, the earlier blocks are quantized with that layer's scheme. The

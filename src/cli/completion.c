@@ -68,7 +68,7 @@ static bool offer_values(const Place *place) {
     else if (option_is_among(option, " --kind "))
         offer_each(place, 0, "tui try sweep plan eval export quantize audit", " ");
     else if (option->takes == TAKES_BOS || option->takes == TAKES_EFFORT ||
-             option_is_among(option, " --positions "))
+             option_is_among(option, " --positions --precision "))
         offer_each(place, 0, option->value, "|");
     for (size_t i = 0; option_is_among(option, " --size --preset --baseline ") && preset_at(i); i++)
         offer(place, preset_at(i)->name);

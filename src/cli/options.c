@@ -65,6 +65,7 @@ const Option option_table[] = {
     {"--seed", "N", TAKES_COUNT, FIELD(study.seed), 0, UINT32_MAX, true, "seed of all sampling (0)"},
     {"--target", "T", TAKES_TARGET, FIELD(study.target), 0, 0, true, "any, transformers, vllm, gptqmodel, llama.cpp or gguf"},
     {"--effort", "plain|tuned|best", TAKES_EFFORT, FIELD(study.effort), 0, 0, true, "words added to each scheme; best also checks a plan (plain; in quantize, best)"},
+    {"--precision", "f32|bf16", TAKES_PRECISION, FIELD(study.precision), 0, 0, true, "of the matmuls in calibration and the backward pass (f32; in quantize, the faster)"},
     {"--sequential", "", TAKES_NOTHING, FIELD(study.sequential), 0, 0, true, "calibrate each block on the quantized ones before it"},
     {"--embeddings", "", TAKES_NOTHING, FIELD(study.embeddings), 0, 0, true, "take in the embedding tables and the head"},
     {"--threads", "N", TAKES_COUNT, FIELD(study.threads), 1, THREAD_LIMIT, true, "threads (every core)"},
@@ -187,6 +188,9 @@ bool option_store(const Option *option, const char *text, Arguments *arguments, 
     case TAKES_EFFORT:
         return effort_parse(text, field) ||
                error_usage(error, "--effort must be plain, tuned or best, not \"%s\"", text);
+    case TAKES_PRECISION:
+        return precision_parse(text, field) ||
+               error_usage(error, "--precision must be f32 or bf16, not \"%s\"", text);
     case TAKES_SHARD:
         return parse_shard(text, field, error);
     case TAKES_SIZES:

@@ -19,6 +19,7 @@ typedef enum {
     TAKES_CHAT,
     TAKES_DATE,
     TAKES_EFFORT,
+    TAKES_PRECISION,
     TAKES_SHARD
 } Takes;
 

@@ -82,6 +82,8 @@ Json *plan_input_read(const Arguments *arguments, StudyOptions *options, const P
         options->chat_date = given->chat_date;
     if (overrides(arguments, "--seed", given->seed == options->seed, progress))
         options->seed = given->seed;
+    if (overrides(arguments, "--precision", given->precision == options->precision, progress))
+        options->precision = given->precision;
     if (overrides(arguments, "--sequential", options->sequential, progress))
         options->sequential = true;
     return object;

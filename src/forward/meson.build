@@ -8,6 +8,7 @@ sources += files(
   'matmul.c',
   'operations.c',
   'pointwise.c',
+  'precision.c',
   'reductions.c',
   'router.c',
   'stage.c',

@@ -141,6 +141,7 @@ const Column run_detail_columns[] = {
     {"chat_date", "chat date", CELL_TEXT},
     {"seed", "seed", CELL_COUNT},
     {"sequential", "sequential", CELL_TEXT},
+    {"precision", "precision", CELL_TEXT},
     {"target", "target", CELL_TEXT},
     {"format", "format", CELL_TEXT},
     {"path", "written to", CELL_TEXT},

@@ -41,8 +41,13 @@ static void add_settings(FILE *out, const Json *entry) {
         else if (field->kind != FIELD_FLAG)
             add_word(out, json_member_text(entry, field->name, ""));
     }
-    if (!settings.chat && strcmp(json_member_text(entry, "kind", ""), "quantize") == 0)
+    /* That command has defaults of its own. */
+    if (strcmp(json_member_text(entry, "kind", ""), "quantize") != 0)
+        return;
+    if (!settings.chat)
         fputs(" --chat none", out);
+    if (strcmp(json_member_text(entry, "precision", usual.precision), usual.precision) == 0)
+        fprintf(out, " --precision %s", usual.precision);
 }
 
 static void add_held_out(FILE *out, const Json *measured) {

@@ -1,6 +1,7 @@
 #include "store/history.h"
 
 #include "base/json.h"
+#include "forward/precision.h"
 #include "store/result.h"
 
 #define CHOSEN_RESULTS " FROM results WHERE run = :id OR results.id = :id"
@@ -105,13 +106,19 @@ static bool add_details(Store *store, Json *entry, int64_t id, Error *error) {
            (!json_member(entry, "plan") || add_plan_details(store, entry, id, error));
 }
 
+/* A read-only history of an earlier format has no such column. */
+static bool add_precision(Json *entry, Error *error) {
+    return json_member(entry, "precision") ||
+           json_put(entry, "precision", json_text(precision_names[PRECISION_F32]), error);
+}
+
 Json *history_entry(Store *store, int64_t id, Error *error) {
     Json *entry = json_new_object();
     if (add_row(store, entry, NULL,
                 "SELECT * FROM runs WHERE id IN (:id, (SELECT run FROM results WHERE id = :id))",
                 id, error) &&
         (json_member_count(entry) > 0 || history_unknown_id(store, id, error)) &&
-        add_details(store, entry, id, error))
+        add_precision(entry, error) && add_details(store, entry, id, error))
         return entry;
     json_free(entry);
     return NULL;

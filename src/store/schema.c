@@ -147,6 +147,8 @@ static const char *const migrations[] = {
     "ALTER TABLE evaluations ADD COLUMN kl_p999 REAL;"
     "ALTER TABLE evaluations ADD COLUMN by_file JSON TEXT;"
     "ALTER TABLE evaluations ADD COLUMN worst_tokens JSON TEXT;",
+
+    "ALTER TABLE runs ADD COLUMN precision TEXT NOT NULL DEFAULT 'f32';",
 };
 
 size_t schema_latest(void) {

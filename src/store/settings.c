@@ -7,16 +7,19 @@
 #include "build_config.h"
 #include "calibrate/windows.h"
 #include "eval/prediction.h"
+#include "forward/precision.h"
 #include "plan/target.h"
 
 #define FIELD(member) FIELD_OF(RunSettings, member)
 
 const StructField run_settings_fields[] = {
-    FIELD(tokens), FIELD(seq_len), FIELD(seed), FIELD(sequential), FIELD(bos),
-    FIELD(target), FIELD(field),   FIELD(chat), FIELD(chat_date),  {0}};
+    FIELD(tokens), FIELD(seq_len), FIELD(seed),      FIELD(sequential), FIELD(bos), FIELD(target),
+    FIELD(field),  FIELD(chat),    FIELD(chat_date), FIELD(precision),  {0}};
 
 RunSettings run_settings_default(void) {
-    return (RunSettings){.bos = bos_mode_names[0], .target = target_any.name};
+    return (RunSettings){.bos = bos_mode_names[0],
+                         .target = target_any.name,
+                         .precision = precision_names[PRECISION_F32]};
 }
 
 static bool same_source(const char *recorded, const char *given) {

@@ -13,6 +13,7 @@ typedef struct {
     bool sequential;
     const char *bos, *target, *field;
     const char *chat, *chat_date; /* NULL for --chat none */
+    const char *precision;        /* the one in force, which may not be the one asked for */
 } RunSettings;
 
 /* All but the model and the files. Each is a column of the runs table, and an option of the same

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cache/cache.h"
 #include "calibrate/windows.h"
+#include "forward/precision.h"
 #include "plan/effort.h"
 #include "store/settings.h"
 #include "study/shard.h"
@@ -27,6 +28,8 @@ typedef struct {
     bool assistant_only;   /* of the held-out conversations, only the assistant's turns count */
     const Target *target;  /* only what it can load is tried, planned or evaluated */
     Effort effort;
+    Precision precision; /* of calibration and the backward passes */
+
     bool sequential; /* calibrate each block on the quantized blocks before it */
     bool embeddings; /* the tables and the head are in scope too */
     Shard shard;     /* the part of a sweep that this program does */

@@ -30,6 +30,7 @@ static Json *describe_origin(const Study *study) {
                      {"bos", json_text(bos_mode_names[options->bos])},
                      {"seed", json_integer(options->seed)},
                      {"sequential", json_flag(options->sequential)},
+                     {"precision", json_text(precision_names[options->precision])},
                      {"chat", json_text(options->chat ? options->chat : "none")},
                      {"chat_date", json_text(options->chat ? options->chat_date : NULL)},
                      {options->field ? "field" : NULL, json_text(options->field)})});
@@ -183,6 +184,13 @@ static bool inherit_chat(StudyOptions *options, const Json *calibration, Error *
     return error_set(error, "%s", cause.message);
 }
 
+static bool inherit_precision(StudyOptions *options, const Json *calibration, Error *error) {
+    options->precision = PRECISION_F32;
+    return !json_member(calibration, "precision") ||
+           precision_parse(json_member_text(calibration, "precision", ""), &options->precision) ||
+           error_set(error, "precision must be f32 or bf16");
+}
+
 static bool inherit_calibration(StudyOptions *options, const Json *calibration, Error *error) {
     if (!inherit_files(&options->calibration, json_member(calibration, "files"), error))
         return false;
@@ -202,7 +210,8 @@ static bool inherit_calibration(StudyOptions *options, const Json *calibration, 
         return error_set(error, "bos must be each, once or none");
     options->field = json_as_text(field);
     options->sequential = sequential ? json_as_flag(sequential) : options->sequential;
-    return inherit_chat(options, calibration, error);
+    return inherit_precision(options, calibration, error) &&
+           inherit_chat(options, calibration, error);
 }
 
 bool study_options_inherit(StudyOptions *options, const Json *calibration, Error *error) {

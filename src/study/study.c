@@ -55,11 +55,19 @@ static bool make_loads(Study *study, Error *error) {
     return !count || study->loads;
 }
 
+/* From here on, the study's options hold the precision in force. */
+static void settle_precision(StudyOptions *options, const Progress *progress) {
+    if (options->precision == PRECISION_BF16)
+        progress_notice(progress, "using f32, not bf16: there is no BF16 kernel for this CPU");
+    options->precision = PRECISION_F32;
+}
+
 Study *study_open(const StudyOptions *options, const Progress *progress, Error *error) {
     Study *study = memory_new(1, sizeof *study, error);
     if (!study)
         return NULL;
     study->options = *options;
+    settle_precision(&study->options, progress);
     study->trial_effort = study->plan_effort = options->effort;
     cache_enter(study_cache_limit(options));
     bool ok = set_threads(options->threads, error) && study_check_texts(options, error);
@@ -121,7 +129,8 @@ RunSettings study_run_settings(const StudyOptions *options, bool can_run, size_t
     RunSettings settings = {.model = options->model,
                             .seed = options->seed,
                             .sequential = options->sequential,
-                            .target = options->target->name};
+                            .target = options->target->name,
+                            .precision = precision_names[options->precision]};
     if (can_run) {
         settings.calibration = options->calibration;
         settings.tokens = tokens;

@@ -25,7 +25,7 @@ class History(Workspace):
         self.assertEqual(self.json("history", "show", results[1]["id"])["results"], results[1:])
         self.assertEqual(self.sql("PRAGMA journal_mode"), [("wal",)])
         self.assertEqual(
-            self.sql("SELECT * FROM pragma_application_id, pragma_user_version"), [(0x5054514C, 2)]
+            self.sql("SELECT * FROM pragma_application_id, pragma_user_version"), [(0x5054514C, 3)]
         )
         self.refused(["history", "show", 99], "99")
 

@@ -44,6 +44,7 @@ class FormatTwo(Workspace):
             [(run["kind"], run["result_count"]) for run in runs],
             [("plan", 0), ("sweep", 125), ("eval", 0), ("try", 1)],
         )
+        self.assertEqual(set(self.sql("SELECT precision FROM runs")), {("f32",)})
         then = self.json("history", "show", runs[2]["id"])["evaluation"]
         self.assertEqual((len(then["worst_tokens"]), then["kl_median"] < then["kl_p99"]), (20, True))
         self.ok("history", "show", runs[0]["id"], "-o", "plan.json")

@@ -19,6 +19,7 @@ static const Column brief_settings[] = {
     {"chat", "chat format", CELL_TEXT},
     {"seed", "seed", CELL_COUNT},
     {"sequential", "sequential", CELL_TEXT},
+    {"precision", "precision", CELL_TEXT},
     {"format", "format", CELL_TEXT},
     {"path", "written to", CELL_TEXT},
     {0},
