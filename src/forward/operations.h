@@ -40,6 +40,9 @@ typedef struct {
 
 typedef bool BatchFunction(const Operands *operands, const Progress *progress, Error *error);
 
+/* What must stand of the forward run when a step goes backward. */
+typedef enum { NEEDS_INPUTS, NEEDS_OWN_RUN, NEEDS_NOTHING } BackwardNeeds;
+
 /* An operation works on one token at a time, or else on the whole batch. */
 typedef struct {
     size_t arity;
@@ -50,6 +53,7 @@ typedef struct {
     /* Where a scaling of the output's channels can go: it sets fold->step, or gives the earlier
      * value to scale. NULL, or 0, where it cannot pass. */
     size_t (*fold)(const Program *program, const Step *step, Fold *fold);
+    BackwardNeeds needs;
 } OperationRow;
 
 /* By Operation. */

@@ -190,6 +190,21 @@ static size_t value_bytes(const Stage *stage, size_t value) {
     return stage->windows * stage->length * program_width(stage->program, value) * sizeof(float);
 }
 
+size_t stage_backward_needs(const Model *model, size_t stage) {
+    const Program *program = &model->stages[stage];
+    size_t last = 0;
+    for (size_t index = 0; index < program->count; index++) {
+        const Step *step = &program->steps[index];
+        const OperationRow *row = &operations[step->operation];
+        if (row->needs == NEEDS_OWN_RUN)
+            last = index + 1;
+        else if (row->needs == NEEDS_INPUTS || step->operation == OP_LINEAR)
+            for (size_t k = 0; k < row->arity; k++)
+                last = size_max(last, step->inputs[k]);
+    }
+    return last;
+}
+
 bool stage_backward(Stage *stage, const float *d_output, const Progress *progress, Error *error) {
     size_t last = stage->program->count;
     for (size_t value = 0; value <= last; value++) {

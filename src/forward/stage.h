@@ -29,8 +29,12 @@ void stage_set_vector(Stage *stage, size_t step, bool is_bias, const float *valu
 bool stage_forward(Stage *stage, const float *x, size_t windows, size_t last,
                    const Progress *progress, Error *error);
 
-/* After a whole forward run: the gradient of every value, from that of the last. Weights get none.
- */
+/* The last value that stage_backward, or an observer of the layers' inputs, reads. In most blocks
+ * that leaves out the last layer and the sum after it. */
+size_t stage_backward_needs(const Model *model, size_t stage);
+
+/* After a forward run that far: the gradient of every value, from that of the last. Weights get
+ * none. */
 bool stage_backward(Stage *stage, const float *d_output, const Progress *progress, Error *error);
 
 /* The rest are of the batch that ran last. `out` is [tokens, the value's width]. */

@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -161,6 +162,47 @@ static void check_gradients(Run *run) {
     free(expected);
 }
 
+static void assert_same_copies(const Run *run, const Stage *other, size_t value,
+                               void (*copy)(const Stage *, size_t, float *)) {
+    Error error;
+    size_t index = stage_index(other);
+    size_t count = run->tokens * program_width(&run->model->stages[index], value);
+    AUTO_FREE float *both = memory_floats(2, count, &error);
+    copy(run->stages[index], value, both);
+    copy(other, value, both + count);
+    assert_memory_equal(both, both + count, count * sizeof *both);
+}
+
+/* The stage first runs the tokens in reverse, so whatever the shorter run leaves out is wrong. */
+static void check_shorter_forward_run(Run *run, size_t index) {
+    Error error;
+    const Program *program = &run->model->stages[index];
+    const float *x = index ? run->outputs[index - 1] : run->embedded;
+    size_t width = program->input_width, needed = stage_backward_needs(run->model, index);
+    AUTO_FREE float *reversed = memory_floats(run->tokens, width, &error);
+    for (size_t t = 0; t < run->tokens; t++)
+        memcpy(reversed + t * width, x + (run->tokens - 1 - t) * width, width * sizeof *x);
+    Stage *stage = stage_new(run->model, index, run->length, &error);
+    assert_ok(stage_forward(stage, reversed, run->windows, program->count, NULL, &error), &error);
+    assert_ok(stage_forward(stage, x, run->windows, needed, NULL, &error), &error);
+    assert_ok(stage_backward(stage, run->outputs[index], NULL, &error), &error);
+    assert_ok(stage_backward(run->stages[index], run->outputs[index], NULL, &error), &error);
+    for (size_t value = 0; value <= program->count; value++)
+        assert_same_copies(run, stage, value, stage_copy_gradient);
+    for (size_t i = 0; i < program->count; i++)
+        if (program->steps[i].operation == OP_LINEAR)
+            assert_same_copies(run, stage, program->steps[i].inputs[0], stage_copy_value);
+    stage_free(stage);
+}
+
+static void the_backward_pass_does_without_the_down_projection(void **state) {
+    (void)state;
+    Run run = run_family("llama");
+    assert_int_equal(run.model->stages[0].steps[stage_backward_needs(run.model, 0)].slot,
+                     SLOT_DOWN);
+    finish(&run);
+}
+
 static void family_matches_transformers(void **state) {
     Run run = run_family(*state);
     float *expected = expected_values(&run, "logits");
@@ -168,6 +210,8 @@ static void family_matches_transformers(void **state) {
         assert_near(run.logits[i], expected[i], 5e-5);
     free(expected);
     check_gradients(&run);
+    for (size_t index = 0; index < run.model->stage_count; index++)
+        check_shorter_forward_run(&run, index);
     finish(&run);
 }
 
@@ -265,6 +309,7 @@ int main(void) {
         FAMILY("qwen3_5_moe"),
         FAMILY("fp8"),
 
+        cmocka_unit_test(the_backward_pass_does_without_the_down_projection),
         cmocka_unit_test(config_is_hashed_as_compact_sorted_json),
         cmocka_unit_test(exponential_matches_libm),
         cmocka_unit_test(half_precision_widens_exactly),
