@@ -29,24 +29,28 @@ libraries = [
 ]
 includes = include_directories('include', 'src')
 
-kernel_flags = {'portable': []}
+kernel_flags = {'kernels/portable': []}
 if x86
   avx512 = ['-mavx512f', '-mavx512bw', '-mfma']
-  kernel_flags += {'avx2': ['-mavx2', '-mfma'], 'avx512': avx512, 'avx512narrow': avx512,
-                   'avx512vnni': avx512 + ['-mavx512vnni']}
+  kernel_flags += {'kernels/avx2': ['-mavx2', '-mfma'], 'kernels/avx512': avx512,
+                   'kernels/avx512narrow': avx512, 'kernels/avx512vnni': avx512 + ['-mavx512vnni'],
+                   'bf16/avx512bf16': avx512 + ['-mavx512bf16'],
+                   'bf16/amx': avx512 + ['-mamx-tile', '-mamx-bf16']}
 elif neon
   # GCC's early scheduling moves loads up until a tile no longer fits the registers.
   unscheduled = cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : []
-  kernel_flags += {'neon': unscheduled, 'neoni8mm': unscheduled + ['-march=armv8.2-a+i8mm']}
+  kernel_flags += {'kernels/neon': unscheduled,
+                   'kernels/neoni8mm': unscheduled + ['-march=armv8.2-a+i8mm']}
 endif
 kernels = []
-foreach name, flags : kernel_flags
+foreach path, flags : kernel_flags
+  name = path.split('/')[1]
   # These checks keep a tile out of the registers, which makes it four times as slow again. The
   # portable kernel, from the same templates, has them.
   if name != 'portable' and get_option('b_sanitize').contains('address')
     flags += ['-fno-sanitize=undefined', '-fno-sanitize-address-use-after-scope']
   endif
-  kernels += static_library('ptq_' + name, 'src/kernels/@0@.c'.format(name), c_args: flags,
+  kernels += static_library('ptq_' + name, 'src/@0@.c'.format(path), c_args: flags,
                             include_directories: includes)
 endforeach
 
@@ -57,6 +61,11 @@ sources = files(
   'src/activations/integer.c',
   'src/activations/ranges.c',
   'src/activations/rule.c',
+  'src/bf16/choice.c',
+  'src/bf16/operand.c',
+  'src/bf16/portable.c',
+  'src/bf16/product.c',
+  'src/bf16/trial.c',
   'src/blas_kernel.c',
   'src/formats/block_grids.c',
   'src/formats/block_quantize.c',
