@@ -47,7 +47,8 @@ history*, which keeps the per-run summaries up to date.
 Two results are comparable when their *model_hash*, *calibration_hash*, *seed* and
 *sequential* are equal. A sweep reuses a result when the program's version and
 kernels are the same too, and the run's *precision*: *f32* or *bf16*, whichever was in
-force. Runs from before format 3 are *f32*.
+force. Runs from before format 3 are *f32*. The *kernel* of a *bf16* run names both, as in
+*avx512+amx*.
 
 A run's *effort* is the one that it was made under, whether an option or a key chose
 it, and reopening the run brings it back. A sweep has none, as it may hold the

@@ -44,7 +44,7 @@ required, and unknown keys are ignored.
 *calibration*
 	*files* (absolute paths; none for the bundled text), *field*, *tokens*,
 	*seq_len*, *bos*, *chat*, *chat_date*, *seed*, *precision* and *sequential* are the defaults for the options of those
-	names. An option on the command line overrides them, with a warning. *hash*
+	names. An option on the command line overrides them, with a warning. Without *precision*, it is *f32*. *hash*
 	is the hash of the calibration tokens; a mismatch gives a warning. The file *-* means standard
 	input, which must be given again with *--calib*.
 

@@ -215,9 +215,14 @@ for chat in chats:
 	schemes in full, so the schemes of *--plan* and *--from* stay as they are.
 
 *--precision* *f32*|*bf16*
-	Of the matrix products in calibration and the backward pass: *f32* by default. Where
-	*bf16* cannot run, ptqlens says so and uses *f32*. Runs and plans record the
-	precision that was in force.
+	With *bf16*, the matrix products of calibration and the backward pass round their
+	operands to BF16 and add in F32. Factoring, rounding and every measured KL stay in
+	F32. It needs a CPU with AVX-512 BF16 or AMX; without one, ptqlens says so and
+	uses *f32*. *--version* names the kernel.
+
+	The default is *f32*. *quantize* takes *bf16* on a CPU with AMX, and on AMD's from
+	Zen 4 on, unless *--plan* is given. Runs and plans record the precision that was in
+	force, and neither cached work nor results pass from one to the other.
 
 *--sequential*
 	Calibrate each block on the outputs of the quantized blocks before it. For a
@@ -794,7 +799,7 @@ A scheme that does not fit loses whole words, first those that the rows have in
 common, and ends in an ellipsis. The details have it in full.
 
 Reopening switches to the entry's model, calibration, held-out text, target,
-*--chat*, *--assistant-only*, *--embeddings* and *--effort*, after keeping any unsaved
+*--chat*, *--assistant-only*, *--embeddings*, *--precision* and *--effort*, after keeping any unsaved
 plan in the history. If its model, calibration text or audited file is gone, the
 screen names all that is missing. It says so if the held-out text is missing,
 changed or was not recorded. A plan reopens with every layer pinned. A Hub model
@@ -927,7 +932,13 @@ warnings and hints. Later releases add keys and never take one away.
 	The default of *--cache-limit*.
 
 *PTQLENS_KERNEL*
-	Force *avx512*, *avx2*, *neon* or *portable*.
+	Force *avx512*, *avx2*, *neon* or *portable*. Any but *avx512* also rules out the
+	CPU's BF16 instructions.
+
+*PTQLENS_BF16_KERNEL*
+	Force *amx*, *avx512bf16* or *portable* for *--precision bf16*, which *quantize* then
+	takes by default; or *none*. *portable* runs on any CPU, to show what BF16's rounding
+	does, and saves no time.
 
 # FILES
 

@@ -92,6 +92,7 @@ class Workspace(unittest.TestCase):
             "XDG_STATE_HOME": str(self.folder / "state"),
             "HF_HOME": str(self.folder / "hub"),
             "HF_HUB_OFFLINE": "1",
+            "PTQLENS_BF16_KERNEL": "none",  # so that quantize has the same default on every CPU
         }
 
     def call(self, *arguments, **options):

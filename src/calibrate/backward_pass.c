@@ -43,8 +43,9 @@ static bool start_at_head(Descent *d, Error *error) {
     AUTO_FREE double *squares = memory_new(model->architecture.vocabulary, sizeof *squares, error);
     bool ok = squares && cursor_seek(&cursor, model->stage_count, d->progress, error) &&
               begin_next(d, error);
-    ok = ok && labels_backward(model, cursor.hidden.data, windows_tokens(pass->stream->windows),
-                               pass->seed, d->next.data, squares, d->progress, error);
+    ok = ok && labels_backward(model, pass->stream->precision, cursor.hidden.data,
+                               windows_tokens(pass->stream->windows), pass->seed, d->next.data,
+                               squares, d->progress, error);
     cursor_close(&cursor);
     if (ok && pass->head)
         ok = pass->head(pass->observer.context, squares, error);

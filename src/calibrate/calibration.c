@@ -126,7 +126,7 @@ static bool tally_file(const Stream *stream, size_t index, Tallies *all, const P
         if (!tensor_read_rows(input, first, rows, x, error))
             return false;
         profile_add(all->tallies[0].rest, x, rows, first);
-        if (!gram_add(all->tallies[0].gram, x, rows, columns, progress, error) ||
+        if (!gram_add(all->tallies[0].gram, x, rows, columns, stream->precision, progress, error) ||
             !progress_step(progress, stream->activity, first + rows, tokens, error))
             return false;
     }

@@ -165,13 +165,14 @@ static bool gather_file(const Gathering *g, const Sums *sums, const Progress *pr
         size_t count = size_min(FILE_BATCH, tokens - first);
         ok = tensor_read_rows(layer->gradient, first, count, batch, error);
         if (ok && coupling)
-            ok = gram_add(coupling, batch, count, layer->rows, progress, error);
+            ok = gram_add(coupling, batch, count, layer->rows, g->stream->precision, progress,
+                          error);
         if (!ok || !fisher)
             continue;
         row_norms(batch, count, layer->rows, norms + first);
-        ok =
-            tensor_read_rows(layer->input, first, count, batch, error) &&
-            gram_add_weighted(fisher, batch, norms + first, count, layer->columns, progress, error);
+        ok = tensor_read_rows(layer->input, first, count, batch, error) &&
+             gram_add_weighted(fisher, batch, norms + first, count, layer->columns,
+                               g->stream->precision, progress, error);
     }
     return ok;
 }

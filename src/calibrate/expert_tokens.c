@@ -72,9 +72,11 @@ static bool open_expert(ExpertTokens *tokens, const Stream *stream, const Layer 
     for (size_t t = 0; t < all; t++)
         routed += routing[t * experts->count + layer->expert] != 0;
     drop_expert(tokens);
-    tokens->everyone = expert_pass_new(stream->model, layer->stage, spread, error);
-    tokens->routed =
-        tokens->everyone ? expert_pass_new(stream->model, layer->stage, routed, error) : NULL;
+    tokens->everyone =
+        expert_pass_new(stream->model, layer->stage, spread, stream->precision, error);
+    tokens->routed = tokens->everyone ? expert_pass_new(stream->model, layer->stage, routed,
+                                                        stream->precision, error)
+                                      : NULL;
     if (!tokens->routed)
         return false;
     expert_pass_route(tokens->routed, layer->expert, routing, all);
@@ -97,7 +99,7 @@ static bool find_common_h(ExpertTokens *tokens, size_t n, const Progress *progre
         return true;
     float *h = memory_new(n * n, sizeof *h, error);
     if (!h || !expert_pass_hidden(everyone, progress, error) ||
-        !gram_add(h, everyone->hidden, everyone->count, n, progress, error)) {
+        !gram_add(h, everyone->hidden, everyone->count, n, everyone->precision, progress, error)) {
         free(h);
         return false;
     }
@@ -165,8 +167,8 @@ bool expert_tokens_hessian(ExpertTokens *tokens, const Layer *layer, const float
         row_norms(gradient_of(pass, layer), pass->count, layer->rows, weights);
     for (size_t t = 0; t < pass->count; t++)
         total += weights[t];
-    if (pass->count > 0 &&
-        !gram_add_weighted(h, expert_input(pass, layer), weights, pass->count, n, progress, error))
+    if (pass->count > 0 && !gram_add_weighted(h, expert_input(pass, layer), weights, pass->count, n,
+                                              pass->precision, progress, error))
         return false;
     double share = own > 0 ? own / (own + prior) : 0;
     gram_finish(h, n, total == 0 ? 0 : (float)(share / total));
@@ -182,7 +184,8 @@ bool expert_tokens_coupling(const ExpertTokens *tokens, const Layer *layer, floa
                             const Progress *progress, Error *error) {
     const ExpertPass *pass = tokens->routed;
     if (pass->count > 0)
-        return gram_add(g, gradient_of(pass, layer), pass->count, layer->rows, progress, error);
+        return gram_add(g, gradient_of(pass, layer), pass->count, layer->rows, pass->precision,
+                        progress, error);
     for (size_t r = 0; r < layer->rows; r++)
         g[r * layer->rows + r] = 1;
     return true;
@@ -268,7 +271,7 @@ bool expert_sample(const Stream *stream, size_t seed, const Layer *layer, float 
     size_t all = windows_tokens(stream->windows);
     double stands_for[SAMPLED_TOKENS];
     AUTO_FREE ExpertPass *pass =
-        expert_pass_new(stream->model, layer->stage, all + STRAY_TOKENS, error);
+        expert_pass_new(stream->model, layer->stage, all + STRAY_TOKENS, stream->precision, error);
     if (!pass || !run_sample(pass, stream, seed, layer, stands_for, progress, error))
         return false;
     memcpy(values, expert_input(pass, layer), pass->count * layer->columns * sizeof *values);

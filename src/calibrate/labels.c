@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "forward/head.h"
-#include "forward/matmul.h"
+#include "forward/loaded_linear.h"
 #include "forward/pointwise.h"
 
 enum { BATCH = 512, BAND = 1024 };
@@ -43,34 +43,39 @@ static void to_gradients(const Architecture *a, float *logits, const float *fini
             }
 }
 
-bool labels_backward(const Model *model, const float *x, size_t tokens, size_t seed, float *dx,
-                     double *squares, const Progress *progress, Error *error) {
+bool labels_backward(const Model *model, Precision precision, const float *x, size_t tokens,
+                     size_t seed, float *dx, double *squares, const Progress *progress,
+                     Error *error) {
     const Layer *layer = &model->layers[model->head_layer];
     const Architecture *a = &model->architecture;
     bool caps = a->logit_cap > 0;
-    float *weights = layer_load(layer, error);
+    LoadedLinear head;
+    PackedInput input = {0};
+    bool is_open = loaded_linear_open(&head, layer->weight, layer->transposed, precision, error);
     float *logits =
-        weights ? memory_floats((caps ? 2 : 1) * (size_t)BATCH, layer->rows, error) : NULL;
+        is_open ? memory_floats((caps ? 2 : 1) * (size_t)BATCH, layer->rows, error) : NULL;
     gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
     bool ok = logits && (random || error_set(error, "out of memory"));
     /* GSL takes 0 to mean its default seed. */
     if (ok)
         gsl_rng_set(random, seed + 1);
-    Linear head = {weights, NULL, layer->rows, layer->columns};
     for (size_t first = 0; ok && first < tokens; first += BATCH) {
         size_t count = size_min(BATCH, tokens - first);
         ok = progress_step(progress, "sampling labels", first, tokens, error) &&
-             linear_forward(head, x + first * head.inputs, count, logits, progress, error);
+             loaded_linear_forward(&head, &input, x + first * head.inputs, count, logits, progress,
+                                   error);
         if (!ok)
             break;
         finish_logits(a, logits, count);
         size_t size = count * head.outputs;
         to_gradients(a, logits, caps ? memcpy(logits + size, logits, size * sizeof *logits) : NULL,
                      count, random, squares);
-        ok = linear_backward(head, logits, count, dx + first * head.inputs, progress, error);
+        ok = loaded_linear_backward(&head, &input, logits, count, dx + first * head.inputs,
+                                    progress, error);
     }
     gsl_rng_free(random);
     free(logits);
-    free(weights);
+    packed_input_release(&input);
+    loaded_linear_close(&head);
     return ok;
 }

@@ -93,7 +93,8 @@ bool cursor_advance(Cursor *cursor, Stage *stage, const Observer *observer,
 static bool advance_plainly(void *context, Cursor *cursor, const Progress *progress, Error *error) {
     (void)context;
     const Stream *stream = cursor->stream;
-    Stage *stage = stage_new(stream->model, cursor->stage, stream->windows->length, error);
+    Stage *stage =
+        stage_new(stream->model, cursor->stage, stream->windows->length, stream->precision, error);
     bool ok = stage && cursor_advance(cursor, stage, NULL, progress, error);
     stage_free(stage);
     return ok;
@@ -121,7 +122,9 @@ bool stream_observe(const Stream *stream, size_t index, size_t last, float *out,
                     const Observer *observer, const Progress *progress, Error *error) {
     Cursor cursor = {.stream = stream};
     bool ok = cursor_seek(&cursor, index, progress, error);
-    Stage *stage = ok ? stage_new(stream->model, index, stream->windows->length, error) : NULL;
+    Stage *stage =
+        ok ? stage_new(stream->model, index, stream->windows->length, stream->precision, error)
+           : NULL;
     if (!stage)
         ok = false;
     else if (out || stream->advance || stream_has(stream, index + 1))

@@ -12,6 +12,7 @@ typedef struct {
     const Model *model;
     const Windows *windows; /* none for a layer file */
     CacheSet cache_set;
+    Precision precision;  /* of its matmuls; part of the cache's key */
     const char *activity; /* for progress: "calibrating" */
     bool transient;       /* the hidden states are too large to be worth keeping */
     /* Optional: takes a cursor past its stage, where that is not the model's own. */

@@ -82,6 +82,8 @@ static void apply_defaults(Arguments *arguments) {
         arguments->study.effort = EFFORT_BEST;
     if (!option_given(arguments, "--chat"))
         arguments->study.chat = CHAT_AUTO;
+    if (!option_given(arguments, "--precision"))
+        arguments->study.precision = precision_fastest();
     if (budget_count(arguments) || arguments->preset || arguments->schemes.count || arguments->plan)
         return;
     const Preset *usual = preset_find(is_gguf ? "Q4_K_M" : "W4A16");

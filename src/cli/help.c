@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "estimate/estimate.h"
+#include "ptq/bf16.h"
 #include "ptq/format.h"
 #include "ptq/integer.h"
 
@@ -50,8 +51,13 @@ void print_help(const Command *commands, const Command *command) {
 }
 
 void print_version(void) {
-    printf("ptqlens %s\nkernels: %s, integer %s\nBLAS: %s\n", PTQLENS_VERSION, ptq_kernel_name(),
-           ptq_integer_kernel_name(), ptq_blas_name());
+    const PtqBf16Kernel *bf16 = ptq_bf16_kernel();
+    printf("ptqlens %s\nkernels: %s, integer %s, BF16 %s\nBLAS: %s\n", PTQLENS_VERSION,
+           ptq_kernel_name(), ptq_integer_kernel_name(), ptq_bf16_kernel_name(bf16),
+           ptq_blas_name());
+    Error cause;
+    if (bf16 && !precision_check(PRECISION_BF16, &cause))
+        printf("note: %s\n", cause.message);
     char advice[512];
     if (blas_advice(advice, sizeof advice))
         printf("note: %s\n", advice);

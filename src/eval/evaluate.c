@@ -132,9 +132,10 @@ static bool record_base_routing(Comparison *c, size_t index, const Progress *pro
                                 Error *error) {
     const Stream *stream = c->stream;
     RoutedRecorder recorder = {0};
-    Stage *stage = cursor_seek(&c->base, index, progress, error)
-                       ? stage_new(stream->model, index, stream->windows->length, error)
-                       : NULL;
+    Stage *stage =
+        cursor_seek(&c->base, index, progress, error)
+            ? stage_new(stream->model, index, stream->windows->length, PRECISION_F32, error)
+            : NULL;
     bool ok = stage && recorder_begin(&recorder, stream, index, ROUTED_WEIGHTS, 0, error);
     ok = ok &&
          cursor_advance(&c->base, stage, &(Observer){recorder_batch, &recorder}, progress, error);

@@ -4,17 +4,19 @@
 
 #include "base/memory.h"
 #include "format/tensor.h"
-#include "forward/matmul.h"
+#include "forward/loaded_linear.h"
 #include "forward/pointwise.h"
 
-ExpertPass *expert_pass_new(const Model *model, size_t stage, size_t capacity, Error *error) {
+ExpertPass *expert_pass_new(const Model *model, size_t stage, size_t capacity, Precision precision,
+                            Error *error) {
     size_t outer = model->architecture.width, inner = model->architecture.experts.width;
-    size_t floats = capacity * (2 * outer + 6 * inner + 2) + outer * inner;
+    size_t widened = precision == PRECISION_F32 ? outer * inner : 0;
+    size_t floats = capacity * (2 * outer + 6 * inner + 2) + widened;
     ExpertPass *pass =
         memory_new(1, sizeof *pass + capacity * sizeof(size_t) + floats * sizeof(float), error);
     if (!pass)
         return NULL;
-    *pass = (ExpertPass){model, stage, .tokens = (size_t *)(pass + 1)};
+    *pass = (ExpertPass){model, stage, .precision = precision, .tokens = (size_t *)(pass + 1)};
     const struct {
         float **array;
         size_t width;
@@ -29,7 +31,7 @@ ExpertPass *expert_pass_new(const Model *model, size_t stage, size_t capacity, E
                   {&pass->weights, 1},
                   {&pass->d_weights, 1}};
     pass->matrix = (float *)(pass->tokens + capacity);
-    float *next = pass->matrix + outer * inner;
+    float *next = pass->matrix + widened;
     for (size_t i = 0; i < COUNT_OF(arrays); next += capacity * arrays[i++].width)
         *arrays[i].array = next;
     return pass;
@@ -67,26 +69,46 @@ void expert_pass_gather(ExpertPass *pass, const float *x) {
     gather_rows(pass, x, pass->x);
 }
 
-static Linear widen(const ExpertPass *pass, ExpertPart part) {
+typedef enum { FORWARD, BACKWARD } Direction;
+
+/* `shared` is for products of one input; it may be NULL. */
+static bool multiply(const ExpertPass *pass, ExpertPart part, Direction direction,
+                     PackedInput *shared, const float *from, float *to, const Progress *progress,
+                     Error *error) {
     const Layer *layer =
         &pass->model->layers[model_expert_layer(pass->model, pass->stage, pass->expert, part)];
-    tensor_widen_all(layer->weight, layer->transposed, pass->matrix);
-    return (Linear){pass->matrix, NULL, layer->rows, layer->columns};
+    if (pass->precision == PRECISION_F32) {
+        tensor_widen_all(layer->weight, layer->transposed, pass->matrix);
+        Linear widened = {pass->matrix, NULL, layer->rows, layer->columns};
+        return (direction == FORWARD ? linear_forward : linear_backward)(widened, from, pass->count,
+                                                                         to, progress, error);
+    }
+    LoadedLinear linear;
+    PackedInput own = {0};
+    bool ok = loaded_linear_open(&linear, layer->weight, layer->transposed, pass->precision, error);
+    ok = ok && (direction == FORWARD ? loaded_linear_forward : loaded_linear_backward)(
+                   &linear, shared ? shared : &own, from, pass->count, to, progress, error);
+    packed_input_release(&own);
+    loaded_linear_close(&linear);
+    return ok;
 }
 
-static bool project(const ExpertPass *pass, ExpertPart part, const float *x, float *y,
-                    const Progress *progress, Error *error) {
+static bool project(const ExpertPass *pass, ExpertPart part, PackedInput *shared, const float *x,
+                    float *y, const Progress *progress, Error *error) {
     size_t place = part * pass->model->architecture.experts.count + pass->expert;
     const Substitute *substitute = pass->substitutes ? pass->substitutes[place] : NULL;
     return substitute ? substitute->forward(substitute, x, pass->count, y, progress, error)
-                      : linear_forward(widen(pass, part), x, pass->count, y, progress, error);
+                      : multiply(pass, part, FORWARD, shared, x, y, progress, error);
 }
 
 bool expert_pass_hidden(ExpertPass *pass, const Progress *progress, Error *error) {
     const Architecture *a = &pass->model->architecture;
     size_t width = a->experts.width;
-    if (!project(pass, EXPERT_GATE, pass->x, pass->gate, progress, error) ||
-        !project(pass, EXPERT_UP, pass->x, pass->up, progress, error))
+    PackedInput input = {0};
+    bool ok = project(pass, EXPERT_GATE, &input, pass->x, pass->gate, progress, error) &&
+              project(pass, EXPERT_UP, &input, pass->x, pass->up, progress, error);
+    packed_input_release(&input);
+    if (!ok)
         return false;
 #pragma omp parallel for
     for (size_t at = 0; at < pass->count * width; at += width) {
@@ -103,8 +125,7 @@ bool expert_pass_gradients(ExpertPass *pass, const float *dy, const Progress *pr
     float *d_output = pass->gradients[EXPERT_DOWN];
     gather_rows(pass, dy, d_output);
     memset(pass->d_hidden, 0, pass->count * width * sizeof(float));
-    if (!linear_backward(widen(pass, EXPERT_DOWN), d_output, pass->count, pass->d_hidden, progress,
-                         error))
+    if (!multiply(pass, EXPERT_DOWN, BACKWARD, NULL, d_output, pass->d_hidden, progress, error))
         return false;
 #pragma omp parallel for
     for (size_t i = 0; i < pass->count; i++) {
@@ -146,7 +167,7 @@ bool mixture_forward(Mixture mixture, float *y, const Progress *progress, Error 
             continue;
         expert_pass_gather(pass, mixture.x);
         if (!expert_pass_hidden(pass, progress, error) ||
-            !project(pass, EXPERT_DOWN, pass->hidden, output, progress, error))
+            !project(pass, EXPERT_DOWN, NULL, pass->hidden, output, progress, error))
             return false;
         scatter_rows(pass, output, pass->weights, y);
     }
@@ -164,8 +185,8 @@ bool mixture_backward(Mixture mixture, const float *dy, float *dx, float *d_rout
             return false;
         memset(pass->x, 0, pass->count * a->width * sizeof(float));
         for (ExpertPart part = EXPERT_GATE; part <= EXPERT_UP; part++)
-            if (!linear_backward(widen(pass, part), pass->gradients[part], pass->count, pass->x,
-                                 progress, error))
+            if (!multiply(pass, part, BACKWARD, NULL, pass->gradients[part], pass->x, progress,
+                          error))
                 return false;
         scatter_rows(pass, pass->x, NULL, dx);
         for (size_t i = 0; i < pass->count; i++)

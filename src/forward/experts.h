@@ -1,7 +1,8 @@
-/* Experts, one at a time, each on the tokens that are routed to it. Their weights are widened as
- * they are used, so a block takes the memory of one. */
+/* Experts, one at a time, each on the tokens that are routed to it. Their weights are widened or
+ * packed as they are used, so a block takes the memory of one. */
 #pragma once
 
+#include "forward/precision.h"
 #include "forward/substitute.h"
 #include "model/model.h"
 
@@ -10,6 +11,7 @@ typedef struct {
     const Model *model;
     size_t stage, expert;
     const Substitute *const *substitutes; /* NULL, or by layer from the block's first expert on */
+    Precision precision;
     size_t count;
     size_t *tokens;
     float *weights; /* the router's */
@@ -21,7 +23,8 @@ typedef struct {
 } ExpertPass;
 
 /* With room for `capacity` tokens. One allocation, released with free. */
-ExpertPass *expert_pass_new(const Model *model, size_t stage, size_t capacity, Error *error);
+ExpertPass *expert_pass_new(const Model *model, size_t stage, size_t capacity, Precision precision,
+                            Error *error);
 
 /* Turns to an expert, and to those tokens whose routing[tokens, experts] gives it a weight. */
 void expert_pass_route(ExpertPass *pass, size_t expert, const float *routing, size_t tokens);

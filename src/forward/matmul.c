@@ -8,6 +8,7 @@
 #include "ptq/product.h"
 
 enum { TILE_ROWS = 512, LEAST_TILE_ROWS = 96, NARROW_TILE = 192, WIDE_TILE = 768 };
+enum { PACKED_TILE = 256 }; /* columns whose panels take a quarter of a megabyte of cache */
 
 /* What one thread does between two polls: a few milliseconds. */
 #define WAVE_OPERATIONS 5e8
@@ -15,7 +16,8 @@ enum { TILE_ROWS = 512, LEAST_TILE_ROWS = 96, NARROW_TILE = 192, WIDE_TILE = 768
 /* A product cut into tiles of [height, width]. */
 typedef struct {
     PtqProduct whole;
-    const float *bias; /* [columns], or NULL */
+    const PtqBf16Product *packed; /* if not NULL, `whole` has no operands */
+    const float *bias;            /* [columns], or NULL */
     size_t height, width;
 } Tiling;
 
@@ -31,20 +33,23 @@ static size_t tile_count(const Tiling *tiling) {
 
 static void choose_tiles(Tiling *tiling) {
     const PtqProduct *whole = &tiling->whole;
-    bool uses_blas = ptq_product_uses_blas();
+    const PtqBf16Product *packed = tiling->packed;
+    bool uses_blas = packed ? ptq_bf16_may_use_blas(packed->left->kernel) : ptq_product_uses_blas();
+    size_t row_unit = packed ? PTQ_BF16_BLOCK : 6, narrow = packed ? PACKED_TILE : NARROW_TILE;
     /* Few rows make one row of tiles, which must still be enough for several threads. */
     bool is_wide = uses_blas && !whole->lower_only && whole->rows > TILE_ROWS / 4;
-    tiling->width = even_part(whole->columns, is_wide ? WIDE_TILE : NARROW_TILE, 64);
-    tiling->height = even_part(whole->rows, TILE_ROWS, 6);
+    tiling->width = even_part(whole->columns, is_wide ? WIDE_TILE : narrow, 64);
+    tiling->height = even_part(whole->rows, TILE_ROWS, row_unit);
     while (!uses_blas && tile_count(tiling) < 2 * (size_t)omp_get_max_threads() &&
            tiling->height >= 2 * (size_t)LEAST_TILE_ROWS)
-        tiling->height = even_part(tiling->height, tiling->height - 1, 6);
+        tiling->height = even_part(tiling->height, tiling->height - 1, row_unit);
     /* So that the diagonal enters a tile at its top or left edge only. */
     if (whole->lower_only)
         tiling->height = size_divide_up(tiling->height, tiling->width) * tiling->width;
 }
 
-static void run_tile(const Tiling *tiling, size_t index) {
+/* False when memory runs out. */
+static bool run_tile(const Tiling *tiling, size_t index) {
     PtqProduct tile = tiling->whole;
     size_t down = size_divide_up(tile.rows, tiling->height);
     size_t row = index % down * tiling->height, column = index / down * tiling->width;
@@ -53,29 +58,35 @@ static void run_tile(const Tiling *tiling, size_t index) {
     if (tile.lower_only)
         row = column;
     if (row >= end)
-        return;
+        return true;
     tile.rows = end - row;
     tile.columns = size_min(tiling->width, tile.columns - column);
-    tile.left.values += tile.left.transposed ? row : row * tile.left.stride;
-    tile.right.values += tile.right.transposed ? column * tile.right.stride : column;
     tile.out += row * tile.out_stride + column;
     for (size_t r = 0; tiling->bias && r < tile.rows; r++)
         memcpy(tile.out + r * tile.out_stride, tiling->bias + column, tile.columns * sizeof(float));
+    if (tiling->packed)
+        return ptq_bf16_product(tiling->packed, (PtqPiece){row, tile.rows, column, tile.columns});
+    tile.left.values += tile.left.transposed ? row : row * tile.left.stride;
+    tile.right.values += tile.right.transposed ? column * tile.right.stride : column;
     ptq_product(&tile);
+    return true;
 }
 
-static bool run_product(PtqProduct whole, const float *bias, const Progress *progress,
-                        Error *error) {
-    Tiling tiling = {.whole = whole, .bias = bias};
+static bool run_tiles(Tiling tiling, const Progress *progress, Error *error) {
     choose_tiles(&tiling);
-    double operations = 2.0 * (double)(tiling.height * tiling.width) * (double)whole.depth;
-    size_t each = size_max(1, (size_t)(WAVE_OPERATIONS / operations)) * (whole.lower_only ? 2 : 1);
+    const PtqProduct *whole = &tiling.whole;
+    double operations = 2.0 * (double)(tiling.height * tiling.width) * (double)whole->depth;
+    double share = tiling.packed ? 2 * WAVE_OPERATIONS : WAVE_OPERATIONS;
+    size_t each = size_max(1, (size_t)(share / operations)) * (whole->lower_only ? 2 : 1);
     size_t tiles = tile_count(&tiling), wave = each * (size_t)omp_get_max_threads();
     for (size_t first = 0; first < tiles; first += wave) {
         size_t end = size_min(first + wave, tiles);
-#pragma omp parallel for schedule(dynamic)
+        bool ok = true;
+#pragma omp parallel for schedule(dynamic) reduction(&& : ok)
         for (size_t index = first; index < end; index++)
-            run_tile(&tiling, index);
+            ok = ok && run_tile(&tiling, index);
+        if (!ok)
+            return error_set(error, "out of memory");
         if (!progress_poll(progress, error))
             return false;
     }
@@ -92,7 +103,7 @@ bool linear_forward(Linear linear, const float *x, size_t tokens, float *y,
                           .columns = linear.outputs,
                           .depth = linear.inputs,
                           .adds = linear.bias != NULL};
-    return run_product(product, linear.bias, progress, error);
+    return run_tiles((Tiling){.whole = product, .bias = linear.bias}, progress, error);
 }
 
 bool linear_backward(Linear linear, const float *dy, size_t tokens, float *dx,
@@ -105,11 +116,68 @@ bool linear_backward(Linear linear, const float *dy, size_t tokens, float *dx,
                           .columns = linear.inputs,
                           .depth = linear.outputs,
                           .adds = true};
-    return run_product(product, NULL, progress, error);
+    return run_tiles((Tiling){.whole = product}, progress, error);
 }
 
-bool gram_add(float *gram, const float *x, size_t tokens, size_t columns, const Progress *progress,
-              Error *error) {
+bool packed_reshape(PtqBf16Operand *operand, PtqBf16Shape shape, Error *error) {
+    return ptq_bf16_reshape(operand, ptq_bf16_kernel(), shape) || error_set(error, "out of memory");
+}
+
+/* Operands of one matrix, so that each band of it is read from memory once. */
+static void fill_operands(const PtqBf16Operand *operands, size_t count, const float *values) {
+    size_t rows = operands->shape.rows, columns = operands->shape.columns;
+#pragma omp parallel for
+    for (size_t row = 0; row < rows; row += PTQ_BF16_BLOCK) {
+        PtqPiece band = {row, size_min(PTQ_BF16_BLOCK, rows - row), 0, columns};
+        for (size_t i = 0; i < count; i++)
+            ptq_bf16_fill(&operands[i], band, values + row * columns, columns);
+    }
+}
+
+bool packed_fill(PtqBf16Operand *operand, PtqBf16Shape shape, const float *values, Error *error) {
+    if (!packed_reshape(operand, shape, error))
+        return false;
+    fill_operands(operand, 1, values);
+    return true;
+}
+
+bool packed_product(PtqBf16Product product, const float *bias, const Progress *progress,
+                    Error *error) {
+    PtqProduct whole = {.out = product.out,
+                        .out_stride = product.out_stride,
+                        .rows = product.left->span,
+                        .columns = product.right->span,
+                        .depth = product.left->depth,
+                        .lower_only = product.lower_only};
+    return run_tiles((Tiling){.whole = whole, .packed = &product, .bias = bias}, progress, error);
+}
+
+/* Both sides are rounded alike, so the sum stays positive semidefinite. Tokens are taken a batch at
+ * a time, which bounds the packed copies. */
+static bool packed_gram_add(float *gram, const float *x, size_t tokens, size_t columns,
+                            const Progress *progress, Error *error) {
+    enum { BATCH = 1024 };
+    PtqBf16Operand sides[2] = {{0}};
+    PtqBf16Product product = {&sides[0], &sides[1],    gram,
+                              columns,   .adds = true, .lower_only = true};
+    bool ok = true;
+    for (size_t first = 0; ok && first < tokens; first += BATCH) {
+        size_t count = size_min(BATCH, tokens - first);
+        ok = packed_reshape(&sides[0], (PtqBf16Shape){PTQ_LEFT, true, count, columns}, error) &&
+             packed_reshape(&sides[1], (PtqBf16Shape){PTQ_RIGHT, false, count, columns}, error);
+        if (ok)
+            fill_operands(sides, COUNT_OF(sides), x + first * columns);
+        ok = ok && packed_product(product, NULL, progress, error);
+    }
+    ptq_bf16_release(&sides[0]);
+    ptq_bf16_release(&sides[1]);
+    return ok;
+}
+
+bool gram_add(float *gram, const float *x, size_t tokens, size_t columns, Precision precision,
+              const Progress *progress, Error *error) {
+    if (precision == PRECISION_BF16)
+        return packed_gram_add(gram, x, tokens, columns, progress, error);
     PtqProduct product = {.left = {x, columns, true},
                           .right = {x, columns, false},
                           .out = gram,
@@ -119,11 +187,12 @@ bool gram_add(float *gram, const float *x, size_t tokens, size_t columns, const 
                           .depth = tokens,
                           .adds = true,
                           .lower_only = true};
-    return run_product(product, NULL, progress, error);
+    return run_tiles((Tiling){.whole = product}, progress, error);
 }
 
 bool gram_add_weighted(float *gram, const float *x, const float *weights, size_t tokens,
-                       size_t columns, const Progress *progress, Error *error) {
+                       size_t columns, Precision precision, const Progress *progress,
+                       Error *error) {
     AUTO_FREE float *scaled = memory_floats(tokens, columns, error);
     if (!scaled)
         return false;
@@ -133,7 +202,7 @@ bool gram_add_weighted(float *gram, const float *x, const float *weights, size_t
         for (size_t c = 0; c < columns; c++)
             scaled[t * columns + c] = root * x[t * columns + c];
     }
-    return gram_add(gram, scaled, tokens, columns, progress, error);
+    return gram_add(gram, scaled, tokens, columns, precision, progress, error);
 }
 
 void gram_finish(float *gram, size_t columns, float scale) {

@@ -5,6 +5,8 @@
 #include <stddef.h>
 
 #include "base/progress.h"
+#include "forward/precision.h"
+#include "ptq/bf16.h"
 
 /* y[tokens, outputs] = x[tokens, inputs] · weightᵀ + bias, with weight [outputs, inputs]. */
 typedef struct {
@@ -20,13 +22,22 @@ bool linear_forward(Linear linear, const float *x, size_t tokens, float *y,
 bool linear_backward(Linear linear, const float *dy, size_t tokens, float *dx,
                      const Progress *progress, Error *error);
 
+/* Makes room in an operand, for the BF16 kernel that precision_check has passed. */
+bool packed_reshape(PtqBf16Operand *operand, PtqBf16Shape shape, Error *error);
+/* The same, and rounds a whole matrix into it. */
+bool packed_fill(PtqBf16Operand *operand, PtqBf16Shape shape, const float *values, Error *error);
+
+/* Each row of the output starts as `bias`, unless that is NULL. */
+bool packed_product(PtqBf16Product product, const float *bias, const Progress *progress,
+                    Error *error);
+
 /* Adds xᵀx to the lower triangle of gram[columns, columns], and may change the upper. */
-bool gram_add(float *gram, const float *x, size_t tokens, size_t columns, const Progress *progress,
-              Error *error);
+bool gram_add(float *gram, const float *x, size_t tokens, size_t columns, Precision precision,
+              const Progress *progress, Error *error);
 
 /* The same with each token's term times weights[t], which is not negative. */
 bool gram_add_weighted(float *gram, const float *x, const float *weights, size_t tokens,
-                       size_t columns, const Progress *progress, Error *error);
+                       size_t columns, Precision precision, const Progress *progress, Error *error);
 
 /* Scales the lower triangle and mirrors it into the upper. */
 void gram_finish(float *gram, size_t columns, float scale);

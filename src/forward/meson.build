@@ -5,6 +5,7 @@ sources += files(
   'experts.c',
   'fold.c',
   'head.c',
+  'loaded_linear.c',
   'matmul.c',
   'operations.c',
   'pointwise.c',

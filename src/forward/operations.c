@@ -5,7 +5,6 @@
 #include "format/tensor.h"
 #include "forward/attention.h"
 #include "forward/delta_net.h"
-#include "forward/matmul.h"
 #include "forward/pointwise.h"
 #include "forward/router.h"
 
@@ -49,10 +48,6 @@ static size_t norm_fold(const Program *program, const Step *step, Fold *fold) {
     return 0;
 }
 
-static Linear linear_of(const Operands *o) {
-    return (Linear){o->own->weight, o->own->bias, o->step->width, input_width(o, 0)};
-}
-
 static const Substitute *const *substitutes_of(const Operands *o) {
     return o->stage->substitutes + (o->step->layer - o->stage->program->first_layer);
 }
@@ -61,11 +56,13 @@ static bool matmul_forward(const Operands *o, const Progress *progress, Error *e
     const Substitute *substitute = o->step->operation == OP_LINEAR ? *substitutes_of(o) : NULL;
     return substitute
                ? substitute->forward(substitute, o->x[0], batch_tokens(o), o->y, progress, error)
-               : linear_forward(linear_of(o), o->x[0], batch_tokens(o), o->y, progress, error);
+               : loaded_linear_forward(o->own->linear, o->stage->input, o->x[0], batch_tokens(o),
+                                       o->y, progress, error);
 }
 
 static bool matmul_backward(const Operands *o, const Progress *progress, Error *error) {
-    return linear_backward(linear_of(o), o->dy, batch_tokens(o), o->dx[0], progress, error);
+    return loaded_linear_backward(o->own->linear, o->stage->input, o->dy, batch_tokens(o), o->dx[0],
+                                  progress, error);
 }
 
 static double matmul_cost(const Architecture *a, const Step *step, size_t length) {

@@ -3,6 +3,7 @@
 
 #include "forward/experts.h"
 #include "forward/fold.h"
+#include "forward/loaded_linear.h"
 #include "forward/stage.h"
 
 /* As the matmul operations that take as long. */
@@ -14,6 +15,7 @@ typedef struct {
     float *buffer;     /* the same, but NULL for the stage's input */
     float *gradient;   /* made by the first backward run */
     float *weight, *bias;
+    LoadedLinear *linear; /* a matmul has this for its weight */
 } Value;
 
 struct Stage {
@@ -25,6 +27,8 @@ struct Stage {
     const Substitute **substitutes; /* by layer of the program */
     ExpertPass *expert_pass;        /* these two are for the experts' step */
     float *expert_values;
+    Precision precision;
+    PackedInput *input; /* of the latest matmul */
     Value values[];
 };
 

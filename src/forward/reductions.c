@@ -22,7 +22,8 @@ bool stage_add_tallies(const Stage *stage, ValueTally *tallies, size_t count, si
     }
     for (const ValueTally *tally = tallies; tally < tallies + count; tally++)
         if (!gram_add(tally->gram, stage->values[tally->value].data, tokens,
-                      program_width(stage->program, tally->value), progress, error))
+                      program_width(stage->program, tally->value), stage->precision, progress,
+                      error))
             return false;
     return true;
 }
@@ -31,7 +32,7 @@ bool stage_add_weighted_gram(const Stage *stage, size_t value, const float *weig
                              const Progress *progress, Error *error) {
     return gram_add_weighted(gram, stage->values[value].data, weights,
                              stage->windows * stage->length, program_width(stage->program, value),
-                             progress, error);
+                             stage->precision, progress, error);
 }
 
 void stage_gradient_norms(const Stage *stage, size_t value, float *norms) {
@@ -42,7 +43,7 @@ void stage_gradient_norms(const Stage *stage, size_t value, float *norms) {
 bool stage_add_gradient_gram(const Stage *stage, size_t value, float *gram,
                              const Progress *progress, Error *error) {
     return gram_add(gram, stage->values[value].gradient, stage->windows * stage->length,
-                    program_width(stage->program, value), progress, error);
+                    program_width(stage->program, value), stage->precision, progress, error);
 }
 
 void stage_sample_tokens(const Stage *stage, TokenSample *const *samples, const double *draws) {

@@ -22,19 +22,33 @@ static void add_ones(float *weights, size_t count) {
         weights[i] += 1;
 }
 
+static bool load_linear(const Stage *stage, const Step *step, Value *own, Error *error) {
+    bool is_layer = step->operation == OP_LINEAR;
+    if (is_layer && stage->substitutes[step->layer - stage->program->first_layer])
+        return true;
+    bool transposed = is_layer && stage->model->layers[step->layer].transposed;
+    /* A router is small, and a near tie in it sends a token to another expert. */
+    Precision precision = is_layer ? stage->precision : PRECISION_F32;
+    own->linear = memory_new(1, sizeof *own->linear, error);
+    if (!own->linear ||
+        !loaded_linear_open(own->linear, step->weight, transposed, precision, error))
+        return false;
+    own->linear->bias = own->bias = step->bias ? tensor_load(step->bias, false, error) : NULL;
+    return own->bias || !step->bias;
+}
+
 static bool load_step(Stage *stage, size_t index, Error *error) {
     const Step *step = &stage->program->steps[index];
     Value *own = &stage->values[index + 1];
-    bool is_layer = step->operation == OP_LINEAR;
     own->data = own->buffer = new_batch(stage, index + 1, error);
     if (!own->buffer)
         return false;
-    if (step->operation == OP_LOOK_UP ||
-        (is_layer && stage->substitutes[step->layer - stage->program->first_layer]))
+    if (step->operation == OP_LINEAR || step->operation == OP_PROJECT)
+        return load_linear(stage, step, own, error);
+    if (step->operation == OP_LOOK_UP)
         return true;
     if (step->weight)
-        own->weight = tensor_load(step->weight,
-                                  is_layer && stage->model->layers[step->layer].transposed, error);
+        own->weight = tensor_load(step->weight, false, error);
     else if (step->operation == OP_NORM)
         own->weight = memory_new(step->part, sizeof(float), error);
     else
@@ -67,21 +81,27 @@ static bool make_room_for_experts(Stage *stage, Error *error) {
     size_t tokens = stage_batch(stage->length) * stage->length;
     if (!stage->program->experts_step)
         return true;
-    stage->expert_pass = expert_pass_new(stage->model, stage->index, tokens, error);
+    stage->expert_pass =
+        expert_pass_new(stage->model, stage->index, tokens, stage->precision, error);
     stage->expert_values = memory_floats(tokens * experts->chosen, 2 * experts->width, error);
     return stage->expert_pass && stage->expert_values;
 }
 
-Stage *stage_new_substituted(const Model *model, size_t index, size_t length,
-                             const Substitute *const *substitutes, Error *error) {
+static Stage *make_stage(const Model *model, size_t index, size_t length, Precision precision,
+                         const Substitute *const *substitutes, Error *error) {
     const Program *program = &model->stages[index];
     Stage *stage = memory_new(1, sizeof *stage + (program->count + 1) * sizeof(Value), error);
     if (!stage)
         return NULL;
-    *stage = (Stage){model, index, program, length,
-                     .substitutes = memory_new(program->layer_count, sizeof(Substitute *), error)};
-    bool ok =
-        stage->substitutes && find_angles(stage, error) && make_room_for_experts(stage, error);
+    *stage = (Stage){model,
+                     index,
+                     program,
+                     length,
+                     .substitutes = memory_new(program->layer_count, sizeof(Substitute *), error),
+                     .precision = precision,
+                     .input = memory_new(1, sizeof(PackedInput), error)};
+    bool ok = stage->substitutes && stage->input && find_angles(stage, error) &&
+              make_room_for_experts(stage, error);
     for (size_t i = 0; ok && substitutes && i < program->layer_count; i++)
         stage->substitutes[i] = substitutes[i];
     for (size_t i = 0; ok && i < program->count; i++)
@@ -92,19 +112,31 @@ Stage *stage_new_substituted(const Model *model, size_t index, size_t length,
     return NULL;
 }
 
-Stage *stage_new(const Model *model, size_t index, size_t length, Error *error) {
-    return stage_new_substituted(model, index, length, NULL, error);
+Stage *stage_new(const Model *model, size_t index, size_t length, Precision precision,
+                 Error *error) {
+    return make_stage(model, index, length, precision, NULL, error);
+}
+
+Stage *stage_new_substituted(const Model *model, size_t index, size_t length,
+                             const Substitute *const *substitutes, Error *error) {
+    return make_stage(model, index, length, PRECISION_F32, substitutes, error);
 }
 
 void stage_free(Stage *stage) {
     if (!stage)
         return;
     for (Value *value = stage->values; value <= stage->values + stage->program->count; value++) {
+        if (value->linear)
+            loaded_linear_close(value->linear);
+        free(value->linear);
         free(value->weight);
         free(value->bias);
         free(value->buffer);
         free(value->gradient);
     }
+    if (stage->input)
+        packed_input_release(stage->input);
+    free(stage->input);
     free(stage->angles);
     free((void *)stage->substitutes);
     free(stage->expert_pass);
@@ -119,7 +151,8 @@ size_t stage_index(const Stage *stage) {
 void stage_set_vector(Stage *stage, size_t index, bool is_bias, const float *values) {
     const Step *step = &stage->program->steps[index];
     const Value *own = &stage->values[index + 1];
-    memcpy(is_bias ? own->bias : own->weight, values, step->weight->elements * sizeof *values);
+    float *weight = own->linear ? own->linear->widened : own->weight;
+    memcpy(is_bias ? own->bias : weight, values, step->weight->elements * sizeof *values);
     if (step->adds_one && !is_bias)
         add_ones(own->weight, step->part);
 }
@@ -180,6 +213,7 @@ bool stage_forward(Stage *stage, const float *x, size_t windows, size_t last,
                    const Progress *progress, Error *error) {
     stage->values[0].data = x;
     stage->windows = windows;
+    stage->input->source = NULL;
     for (size_t i = 0; i < last; i++)
         if (!run_step(stage, i, false, progress, error))
             return false;

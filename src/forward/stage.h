@@ -2,6 +2,7 @@
  * callers ask for copies and for sums over tokens. */
 #pragma once
 
+#include "forward/precision.h"
 #include "forward/substitute.h"
 #include "model/model.h"
 #include "stats/profile.h"
@@ -9,10 +10,12 @@
 
 typedef struct Stage Stage;
 
-/* `length` is the tokens in a window. */
-Stage *stage_new(const Model *model, size_t index, size_t length, Error *error);
+/* `length` is the tokens in a window. `precision` is that of the layers' matmuls and of the Gram
+ * matrices below; all else is F32. */
+Stage *stage_new(const Model *model, size_t index, size_t length, Precision precision,
+                 Error *error);
 /* `substitutes` is by layer of the program, with NULL for one that runs as it is. The stage borrows
- * each, and cannot run backward. */
+ * each, works in F32, and cannot run backward. */
 Stage *stage_new_substituted(const Model *model, size_t index, size_t length,
                              const Substitute *const *substitutes, Error *error);
 void stage_free(Stage *stage);
@@ -21,7 +24,8 @@ size_t stage_index(const Stage *stage);
 /* The most windows that it takes at once. */
 size_t stage_batch(size_t length);
 
-/* Copies new values, in the form that a checkpoint stores, over a step's own weight or bias. */
+/* Copies new values, in the form that a checkpoint stores, over a norm's weight or bias, or a
+ * router's weight. */
 void stage_set_vector(Stage *stage, size_t step, bool is_bias, const float *values);
 
 /* Computes values 1 to `last` from x[windows · length, width]. NaN or infinity in the last value is

@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "build_config.h"
-#include "ptq/runtime.h"
 #include "store/recall.h"
+#include "store/settings.h"
 
 typedef struct {
     Store *store, *source;
@@ -141,8 +141,9 @@ static bool merge_measurement(Merge *merge, Json *row, const Json *result, Error
 }
 
 static bool is_usable_here(const Json *run) {
+    KernelNames here = run_kernels(json_member_text(run, "precision", ""));
     return strcmp(json_member_text(run, "version", ""), PTQLENS_VERSION) == 0 &&
-           strcmp(json_member_text(run, "kernel", ""), ptq_kernel_name()) == 0;
+           strcmp(json_member_text(run, "kernel", ""), here.text) == 0;
 }
 
 static bool merge_result(Merge *merge, Json *result, const Json *run, Error *error) {

@@ -7,7 +7,6 @@
 #include "build_config.h"
 #include "calibrate/windows.h"
 #include "eval/prediction.h"
-#include "forward/precision.h"
 #include "plan/target.h"
 
 #define FIELD(member) FIELD_OF(RunSettings, member)
@@ -43,9 +42,15 @@ bool run_settings_equal(const RunSettings *recorded, const RunSettings *given) {
            same_sources(&recorded->calibration, &given->calibration);
 }
 
+KernelNames run_kernels(const char *precision) {
+    Precision known;
+    return precision_parse(precision, &known) ? precision_kernels(known) : (KernelNames){"unknown"};
+}
+
 Hash run_settings_identity(const RunSettings *settings, Hash model, Hash calibration_tokens,
                            Hash probe_tokens) {
     return hash_extend_text(model, "%s %zu %d %s %s %d %s", calibration_tokens.text, settings->seed,
-                            settings->sequential, PTQLENS_VERSION, ptq_kernel_name(),
-                            PREDICTOR_VERSION, probe_tokens.text);
+                            settings->sequential, PTQLENS_VERSION,
+                            run_kernels(settings->precision).text, PREDICTOR_VERSION,
+                            probe_tokens.text);
 }

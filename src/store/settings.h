@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "forward/precision.h"
 #include "store/fields.h"
 
 typedef struct {
@@ -26,6 +27,9 @@ RunSettings run_settings_default(void);
 /* The history has absolute paths, where `given` may not. */
 bool run_settings_equal(const RunSettings *recorded, const RunSettings *given);
 bool same_sources(const WordList *recorded, const WordList *given);
+
+/* The kernels that this machine has for a run of that precision, as a run records them. */
+KernelNames run_kernels(const char *precision);
 
 /* Of all that a result depends on, beside its layer and scheme. */
 Hash run_settings_identity(const RunSettings *settings, Hash model, Hash calibration_tokens,

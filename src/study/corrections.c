@@ -15,7 +15,7 @@ bool corrections_open(Corrections *c, Study *study, Error *error) {
     c->is_measured = memory_new(study->model->layer_count, sizeof *c->is_measured, error);
     if (!c->is_measured || !windows_thin(&c->windows, study->probe.windows, CHECK_TOKENS, error))
         return false;
-    c->stream = study_stream(study, &c->windows, "other text", "checking the plan");
+    c->stream = study_stream(study, &c->windows, PRECISION_F32, "other text", "checking the plan");
     return c->measurements || error_set(error, "out of memory");
 }
 

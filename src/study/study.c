@@ -57,8 +57,10 @@ static bool make_loads(Study *study, Error *error) {
 
 /* From here on, the study's options hold the precision in force. */
 static void settle_precision(StudyOptions *options, const Progress *progress) {
-    if (options->precision == PRECISION_BF16)
-        progress_notice(progress, "using f32, not bf16: there is no BF16 kernel for this CPU");
+    Error cause;
+    if (precision_check(options->precision, &cause))
+        return;
+    progress_notice(progress, "using f32, not bf16: %s", cause.message);
     options->precision = PRECISION_F32;
 }
 
@@ -67,10 +69,11 @@ Study *study_open(const StudyOptions *options, const Progress *progress, Error *
     if (!study)
         return NULL;
     study->options = *options;
-    settle_precision(&study->options, progress);
     study->trial_effort = study->plan_effort = options->effort;
     cache_enter(study_cache_limit(options));
     bool ok = set_threads(options->threads, error) && study_check_texts(options, error);
+    if (ok)
+        settle_precision(&study->options, progress);
     if (ok && study_cache_folder(options, &study->cache_folder, error))
         study->model = model_open(options->model, options->refresh, progress, error);
     ok = study->model && check_seq_len(study, error);
@@ -156,15 +159,16 @@ static Json *run_row(const Study *study, const char *kind, const RunSettings *se
         "calibration_files", "calibration_hash", "tokens", "seq_len", "bos", "field"};
     const Text *text = &study->calibration_text;
     const Json *request = strcmp(kind, study->options.kind) == 0 ? study->options.request : NULL;
-    Json *row = JSON_OBJECT(
-        {"request", json_share(request)}, {"identity", json_text(study->identity.text)},
-        {"kind", json_text(kind)}, {"model", study_model_source(study)},
-        {"model_hash", json_text(study->model_hash.text)},
-        {"calibration_files", json_share(text->files)},
-        {"calibration_hash", json_text(text->windows.hash.text)},
-        {"version", json_text(PTQLENS_VERSION)}, {"kernel", json_text(ptq_kernel_name())},
-        {"effort", json_text(recorded_effort(study, kind))},
-        {"threads", json_integer(ptq_threads())});
+    Json *row =
+        JSON_OBJECT({"request", json_share(request)}, {"identity", json_text(study->identity.text)},
+                    {"kind", json_text(kind)}, {"model", study_model_source(study)},
+                    {"model_hash", json_text(study->model_hash.text)},
+                    {"calibration_files", json_share(text->files)},
+                    {"calibration_hash", json_text(text->windows.hash.text)},
+                    {"version", json_text(PTQLENS_VERSION)},
+                    {"kernel", json_text(precision_kernels(study->options.precision).text)},
+                    {"effort", json_text(recorded_effort(study, kind))},
+                    {"threads", json_integer(ptq_threads())});
     Json *fields = fields_to_json(run_settings_fields, settings);
     bool ok = json_put_all(row, fields, error);
     json_free(fields);

@@ -79,9 +79,10 @@ bool study_check_texts(const StudyOptions *options, Error *error);
 bool study_need_calibration(Study *study, const Progress *progress, Error *error);
 bool study_need_held_out(Study *study, const Progress *progress, Error *error);
 
-/* A stream of other windows, which must outlive it, after study_need_calibration. */
-Stream study_stream(const Study *study, const Windows *windows, const char *text_name,
-                    const char *activity);
+/* A stream of other windows, which must outlive it, after study_need_calibration. One that a KL is
+ * measured on is F32. */
+Stream study_stream(const Study *study, const Windows *windows, Precision precision,
+                    const char *text_name, const char *activity);
 
 /* Opens the history and describes a run of this kind, which the caller owns unless it is the
  * study's own. */

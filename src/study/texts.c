@@ -220,30 +220,34 @@ static bool read_text(Study *study, Text *text, const WordList *files, const cha
     return true;
 }
 
-Stream study_stream(const Study *study, const Windows *windows, const char *text_name,
-                    const char *activity) {
-    Stream stream = {.model = study->model, .windows = windows, .activity = activity};
+Stream study_stream(const Study *study, const Windows *windows, Precision precision,
+                    const char *text_name, const char *activity) {
+    Stream stream = {
+        .model = study->model, .windows = windows, .precision = precision, .activity = activity};
     CacheSet *cache_set = &stream.cache_set;
     cache_set->folder = study->cache_folder;
     cache_set->precondition = model_unchanged(study->model);
-    cache_set->key = hash_extend_text(study->model_hash, "%d %s %s %s", CACHE_FORMAT,
-                                      ptq_kernel_name(), ptq_blas_name(), windows->hash.text);
+    cache_set->key =
+        hash_extend_text(study->model_hash, "%d %s %s %s", CACHE_FORMAT,
+                         precision_kernels(precision).text, ptq_blas_name(), windows->hash.text);
+    const char *manner = precision == PRECISION_BF16 ? " in BF16" : "";
     if (windows->ids)
-        text_format(cache_set->label, sizeof cache_set->label, "%s: %s on %zu x %zu tokens of %s",
-                    study->model->name, activity, windows->count, windows->length, text_name);
+        text_format(cache_set->label, sizeof cache_set->label, "%s: %s%s on %zu x %zu tokens of %s",
+                    study->model->name, activity, manner, windows->count, windows->length,
+                    text_name);
     else
-        text_format(cache_set->label, sizeof cache_set->label, "%s: its inputs",
-                    study->model->name);
+        text_format(cache_set->label, sizeof cache_set->label, "%s: its inputs%s",
+                    study->model->name, manner);
     return stream;
 }
 
-static bool open_stream(Study *study, Stream *stream, const Text *text, const char *activity,
-                        const Progress *progress, Error *error) {
+static bool open_stream(Study *study, Stream *stream, const Text *text, Precision precision,
+                        const char *activity, const Progress *progress, Error *error) {
     Hash hash = study->model_hash;
     if (!hash.text[0] && !model_hash(study->model, &study->cache_folder, &hash, progress, error))
         return false;
     study->model_hash = hash;
-    *stream = study_stream(study, &text->windows, text->summary.name, activity);
+    *stream = study_stream(study, &text->windows, precision, text->summary.name, activity);
     return true;
 }
 
@@ -291,13 +295,15 @@ bool study_need_calibration(Study *study, const Progress *progress, Error *error
         return true;
     if (model_can_run(study->model) && !read_calibration(study, progress, error))
         return false;
-    if (!open_stream(study, stream, &study->calibration_text, "calibrating", progress, error))
+    if (!open_stream(study, stream, &study->calibration_text, study->options.precision,
+                     "calibrating", progress, error))
         return false;
     study->calibration.seed = study->options.seed;
     study->probe_is_fitted = study->probe_windows.count == 0;
     study->probe = study->probe_is_fitted
                        ? *stream
-                       : study_stream(study, &study->probe_windows, "other text", "predicting");
+                       : study_stream(study, &study->probe_windows, stream->precision, "other text",
+                                      "predicting");
     return true;
 }
 
@@ -305,7 +311,8 @@ bool study_need_held_out(Study *study, const Progress *progress, Error *error) {
     Stream *stream = &study->held_out;
     TextSummary summary;
     if (!study_held_out_text(study, &summary, progress, error) ||
-        !open_stream(study, stream, &study->held_out_text, "evaluating", progress, error))
+        !open_stream(study, stream, &study->held_out_text, PRECISION_F32, "evaluating", progress,
+                     error))
         return false;
     stream->transient = (double)stream_hidden_size(stream) * (double)study->model->stage_count >
                         HELD_OUT_KEEP_LIMIT;

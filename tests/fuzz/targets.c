@@ -88,7 +88,7 @@ static void run_first_block(const Model *model) {
     int32_t ids[TOKENS] = {(int32_t)architecture->vocabulary - 1};
     Error error;
     float *x = memory_floats(tokens, state_layout(architecture).width, &error);
-    Stage *stage = stage_new(model, 0, tokens, &error);
+    Stage *stage = stage_new(model, 0, tokens, PRECISION_F32, &error);
     if (x && stage && embed(model, ids, tokens, tokens, x, &error))
         stage_forward(stage, x, 1, model->stages[0].count, NULL, &error);
     stage_free(stage);

@@ -17,6 +17,7 @@
 typedef struct {
     Model *model;
     TensorSet expected;
+    Precision precision;
     size_t windows, length, tokens;
     float *embedded, *head, *logits;
     Stage *stages[6];
@@ -45,9 +46,9 @@ static void embed_ids(Run *run) {
     free(ids);
 }
 
-static Run run_family(const char *family) {
+static Run run_family(const char *family, Precision precision) {
     Error error;
-    Run run = {0};
+    Run run = {.precision = precision};
     char leaf[128];
     text_format(leaf, sizeof leaf, "tests/data/family/%s", family);
     run.model = model_open(source_path(leaf).text, false, NULL, &error);
@@ -63,7 +64,7 @@ static Run run_family(const char *family) {
     float *hidden = run.embedded;
     assert_true(run.model->stage_count <= COUNT_OF(run.stages));
     for (size_t i = 0; i < run.model->stage_count; i++) {
-        Stage *stage = run.stages[i] = stage_new(run.model, i, run.length, &error);
+        Stage *stage = run.stages[i] = stage_new(run.model, i, run.length, precision, &error);
         assert_ok(stage, &error);
         size_t last = run.model->stages[i].count;
         assert_ok(stage_forward(stage, hidden, run.windows, last, NULL, &error), &error);
@@ -182,7 +183,7 @@ static void check_shorter_forward_run(Run *run, size_t index) {
     AUTO_FREE float *reversed = memory_floats(run->tokens, width, &error);
     for (size_t t = 0; t < run->tokens; t++)
         memcpy(reversed + t * width, x + (run->tokens - 1 - t) * width, width * sizeof *x);
-    Stage *stage = stage_new(run->model, index, run->length, &error);
+    Stage *stage = stage_new(run->model, index, run->length, run->precision, &error);
     assert_ok(stage_forward(stage, reversed, run->windows, program->count, NULL, &error), &error);
     assert_ok(stage_forward(stage, x, run->windows, needed, NULL, &error), &error);
     assert_ok(stage_backward(stage, run->outputs[index], NULL, &error), &error);
@@ -197,14 +198,84 @@ static void check_shorter_forward_run(Run *run, size_t index) {
 
 static void the_backward_pass_does_without_the_down_projection(void **state) {
     (void)state;
-    Run run = run_family("llama");
+    Run run = run_family("llama", PRECISION_F32);
     assert_int_equal(run.model->stages[0].steps[stage_backward_needs(run.model, 0)].slot,
                      SLOT_DOWN);
     finish(&run);
 }
 
+/* Each layer's output is the F32 product of its own input and weights, both rounded. */
+static void check_rounded_layer(const Run *run, size_t index, size_t value) {
+    Error error;
+    const Step *step = &run->model->stages[index].steps[value - 1];
+    const Layer *layer = &run->model->layers[step->layer];
+    AUTO_FREE float *weights = layer_load(layer, &error);
+    AUTO_FREE float *bias = step->bias ? tensor_load(step->bias, false, &error) : NULL;
+    AUTO_FREE float *x = memory_floats(run->tokens, layer->columns, &error);
+    AUTO_FREE float *y = memory_floats(2 * run->tokens, layer->rows, &error);
+    size_t count = run->tokens * layer->rows;
+    stage_copy_value(run->stages[index], step->inputs[0], x);
+    stage_copy_value(run->stages[index], value, y + count);
+    floats_round(x, run->tokens * layer->columns, DTYPE_BF16);
+    floats_round(weights, layer->rows * layer->columns, DTYPE_BF16);
+    Linear linear = {weights, bias, layer->rows, layer->columns};
+    assert_ok(linear_forward(linear, x, run->tokens, y, NULL, &error), &error);
+    for (size_t i = 0; i < count; i++)
+        assert_near(y[count + i], y[i], 1e-5 * (1 + fabsf(y[i])));
+}
+
+/* How far the gradient at a block's input lies from the exact run's, relative to that. */
+static double gradient_miss(const Run *exact, Stage *stage, const float *x) {
+    Error error;
+    size_t index = stage_index(stage);
+    const Program *program = &exact->model->stages[index];
+    assert_ok(stage_forward(stage, x, exact->windows, program->count, NULL, &error), &error);
+    assert_ok(stage_backward(stage, exact->outputs[index], NULL, &error), &error);
+    size_t count = exact->tokens * program->input_width;
+    AUTO_FREE float *both = memory_floats(2, count, &error);
+    stage_copy_gradient(exact->stages[index], 0, both);
+    stage_copy_gradient(stage, 0, both + count);
+    double missed = 0, whole = 0;
+    for (size_t i = 0; i < count; i++) {
+        missed += pow(both[count + i] - both[i], 2);
+        whole += pow(both[i], 2);
+    }
+    return sqrt(missed / whole);
+}
+
+/* Some random blocks magnify any error tenfold. So the yardstick is an F32 run whose input alone is
+ * off by as much as BF16 rounds, where a block in BF16 rounds about thirty operands. */
+static void check_rounded_gradient(const Run *exact, Stage *rounded) {
+    Error error;
+    size_t index = stage_index(rounded);
+    const float *x = index ? exact->outputs[index - 1] : exact->embedded;
+    size_t width = exact->model->stages[index].input_width;
+    AUTO_FREE float *near = memory_copy_floats(x, exact->tokens * width, &error);
+    for (size_t i = 0; i < exact->tokens * width; i++)
+        if (i % width < exact->model->architecture.width)
+            near[i] *= 1 + 0x1p-8f * sinf((float)i);
+    Stage *plain = stage_new(exact->model, index, exact->length, PRECISION_F32, &error);
+    double yardstick = gradient_miss(exact, plain, near), miss = gradient_miss(exact, rounded, x);
+    stage_free(plain);
+    assert_true(miss > 0);
+    assert_near(miss / yardstick, 0, 6);
+}
+
+static void check_bf16(const Run *exact, const char *family) {
+    Run run = run_family(family, PRECISION_BF16);
+    for (size_t index = 0; index < run.model->architecture.blocks; index++) {
+        const Program *program = &run.model->stages[index];
+        check_shorter_forward_run(&run, index);
+        check_rounded_gradient(exact, run.stages[index]);
+        for (size_t i = 0; i < program->count; i++)
+            if (program->steps[i].operation == OP_LINEAR)
+                check_rounded_layer(&run, index, i + 1);
+    }
+    finish(&run);
+}
+
 static void family_matches_transformers(void **state) {
-    Run run = run_family(*state);
+    Run run = run_family(*state, PRECISION_F32);
     float *expected = expected_values(&run, "logits");
     for (size_t i = 0; i < run.tokens * run.model->architecture.vocabulary; i++)
         assert_near(run.logits[i], expected[i], 5e-5);
@@ -212,6 +283,7 @@ static void family_matches_transformers(void **state) {
     check_gradients(&run);
     for (size_t index = 0; index < run.model->stage_count; index++)
         check_shorter_forward_run(&run, index);
+    check_bf16(&run, *state);
     finish(&run);
 }
 
@@ -259,7 +331,7 @@ static void tiled_gram_matches_a_plain_sum(void **state) {
     float *x = memory_floats(tokens, n, &error), *gram = memory_new(n * n, sizeof *gram, &error);
     for (size_t i = 0; i < tokens * n; i++)
         x[i] = sinf((float)i);
-    assert_ok(gram_add(gram, x, tokens, n, NULL, &error), &error);
+    assert_ok(gram_add(gram, x, tokens, n, PRECISION_F32, NULL, &error), &error);
     gram_finish(gram, n, 0.5f);
     for (size_t i = 0; i < n * n; i++) {
         double sum = 0;
@@ -275,6 +347,7 @@ static void tiled_gram_matches_a_plain_sum(void **state) {
     { .name = (type), .test_func = family_matches_transformers, .initial_state = (type) }
 
 int main(void) {
+    setenv("PTQLENS_BF16_KERNEL", "portable", true);
     const struct CMUnitTest tests[] = {
         FAMILY("llama"),
         FAMILY("gpt2"),
