@@ -50,6 +50,8 @@ typedef struct {
     int locks;
 } CacheLock;
 
+#define CACHE_NO_LOCK ((CacheLock){-1})
+
 /* Waits until no other program has the turn to fill this set, and reports `waiting` meanwhile.
  * A turn ends with cache_unlock or with its program. */
 bool cache_set_lock(const CacheSet *cache_set, CacheLock *lock, const char *waiting,
@@ -61,6 +63,9 @@ bool cache_set_has(const CacheSet *cache_set, const char *name, size_t size);
 bool cache_set_get(const CacheSet *cache_set, const char *name, size_t size, Blob *blob);
 
 void cache_set_remove(const CacheSet *cache_set, const char *name);
+/* Removes the entries whose names start with `prefix`, but for spared[count]. */
+bool cache_set_remove_others(const CacheSet *cache_set, const char *prefix, const EntryName *spared,
+                             size_t count, Error *error);
 
 /* The error for an entry that was just written and is missing. Returns false. */
 bool cache_set_lost(const CacheSet *cache_set, Error *error);

@@ -125,18 +125,38 @@ bool cache_list(const char *folder, CacheSetUsage **cache_sets, size_t *count, E
 }
 
 typedef struct {
-    const char *key; /* "" for every set */
+    const char *key; /* or more of a file's name; "" for every set */
+    const EntryName *spared;
+    size_t spared_count;
     size_t bytes;
 } Removal;
 
+static bool is_spared(const Removal *removal, const char *file) {
+    const char *name = file + KEY_LENGTH + 1;
+    for (size_t i = 0; i < removal->spared_count; i++) {
+        const char *own = removal->spared[i].text;
+        if (text_starts_with(name, own) && strcmp(name + strlen(own), CACHE_SUFFIX) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool remove_entry(void *context, const char *path, const struct stat *status, Error *error) {
     Removal *removal = context;
-    if (!text_starts_with(path_name(path), removal->key))
+    if (!text_starts_with(path_name(path), removal->key) || is_spared(removal, path_name(path)))
         return true;
     if (unlink(path) != 0 && errno != ENOENT)
         return error_system(error, path);
     removal->bytes += (size_t)status->st_size;
     return true;
+}
+
+bool cache_set_remove_others(const CacheSet *cache_set, const char *prefix, const EntryName *spared,
+                             size_t count, Error *error) {
+    char start[sizeof(Hash) + sizeof(EntryName)];
+    text_format(start, sizeof start, "%s.%s", cache_set->key.text, prefix);
+    Removal removal = {.key = start, .spared = spared, .spared_count = count};
+    return visit_entries(cache_set->folder.text, remove_entry, &removal, error);
 }
 
 bool cache_clear(const char *folder, size_t *bytes, Error *error) {

@@ -29,6 +29,8 @@ static bool step_to(Descent *d, size_t stage, Error *error) {
         return false;
     cache_set_remove(&pass->stream->cache_set,
                      seeded_entry(pass->name, pass->seed, stage + 1).text);
+    if (pass->stream->is_used_once)
+        stream_forget(pass->stream, stage);
     blob_close(d->gradient);
     *d->gradient = d->next;
     d->next = (Blob){0};
@@ -77,8 +79,8 @@ static bool descend(Descent *d, Error *error) {
     size_t index = d->stage - 1;
     Progress reversed = {.report = report_reversed, .context = d};
     bool ok = pass->begin(pass->observer.context, index, error) && begin_next(d, error);
-    ok = ok && stream_observe(pass->stream, index, pass->stream->model->stages[index].count, NULL,
-                              &(Observer){backward_batch, d}, &reversed, error);
+    ok = ok && stream_observe(pass->stream, index, stage_backward_needs(pass->stream->model, index),
+                              NULL, &(Observer){backward_batch, d}, &reversed, error);
     return pass->end(pass->observer.context, index, ok, error) && step_to(d, index, error);
 }
 

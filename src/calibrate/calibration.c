@@ -5,15 +5,29 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "calibrate/matrices.h"
 #include "format/tensor.h"
 #include "forward/matmul.h"
 #include "forward/pointwise.h"
 
 enum { INPUT_LIMIT = 65536, FILE_BATCH = 1024 };
 
-/* An input's cache entry holds its two profiles, the energies and then H. */
-static size_t entry_size(size_t columns) {
-    return 2 * profile_size(columns) + columns * sizeof(double) + columns * columns * sizeof(float);
+/* It holds the two profiles, the energies and the diagonal of H. */
+size_t calibration_entry_size(size_t columns) {
+    return 2 * profile_size(columns) + columns * (sizeof(double) + sizeof(float));
+}
+
+static void point_into_blob(Input *input) {
+    const char *bytes = input->blob.data;
+    size_t part = profile_size(input->columns);
+    input->first = (const Profile *)bytes;
+    input->rest = (const Profile *)(bytes + part);
+    input->energies = (const double *)(bytes + 2 * part);
+    input->diagonal = (const float *)(input->energies + input->columns);
+}
+
+static EntryName hessian_name(const Model *model, size_t layer, const Input *input) {
+    return matrix_name(model->layers[layer].stage, MATRIX_HESSIAN, "%s", input->name);
 }
 
 /* An Input that has its name and size, and nothing else yet. */
@@ -40,6 +54,7 @@ typedef struct {
     ValueTally *tallies;
     size_t *layers; /* the first that reads each */
     size_t count;
+    bool with_hessians;
     RoutedRecorder routed;
 } Tallies;
 
@@ -55,11 +70,15 @@ static bool add_tally(Tallies *all, const Model *model, size_t layer, Error *err
     size_t columns = model->layers[layer].columns;
     all->layers[all->count] = layer;
     ValueTally *tally = &all->tallies[all->count++];
-    *tally = (ValueTally){model->layers[layer].value, profile_new(columns, error),
+    *tally = (ValueTally){model->layers[layer].value,
                           profile_new(columns, error),
-                          memory_new(columns * columns, sizeof(float), error),
+                          profile_new(columns, error),
+                          NULL,
+                          memory_new(columns, sizeof(double), error),
                           memory_new(columns, sizeof(double), error)};
-    return tally->first && tally->rest && tally->gram && tally->energies;
+    if (all->with_hessians && !(tally->gram = memory_new(columns * columns, sizeof(float), error)))
+        return false;
+    return tally->first && tally->rest && tally->energies && tally->first_energies;
 }
 
 static void free_tallies(Tallies *all) {
@@ -68,23 +87,28 @@ static void free_tallies(Tallies *all) {
         free(all->tallies[i].rest);
         free(all->tallies[i].gram);
         free(all->tallies[i].energies);
+        free(all->tallies[i].first_energies);
     }
 }
 
+/* H comes first, so that whoever finds the input finds that too. */
 static bool keep_tally(const Stream *stream, const ValueTally *tally, size_t layer, Error *error) {
     Input input = describe_common(stream->model, layer);
-    size_t n = input.columns, part = profile_size(n);
-    gram_finish(tally->gram, n, 1 / (float)(tally->first->rows + tally->rest->rows));
-    Blob blob;
-    if (!cache_set_create(&stream->cache_set, entry_size(n), &blob, error))
+    size_t n = input.columns, tokens = tally->first->rows + tally->rest->rows;
+    if (tally->gram && !matrix_keep(stream, hessian_name(stream->model, layer, &input), tally->gram,
+                                    n, 1 / (float)tokens, error))
         return false;
-    char *bytes = blob.data;
-    memcpy(bytes, tally->first, part);
-    memcpy(bytes + part, tally->rest, part);
-    memcpy(bytes + 2 * part, tally->energies, n * sizeof(double));
-    memcpy(bytes + 2 * part + n * sizeof(double), tally->gram, n * n * sizeof(float));
-    bool ok = cache_set_keep(&stream->cache_set, input.name, &blob, error);
-    blob_close(&blob);
+    if (!cache_set_create(&stream->cache_set, calibration_entry_size(n), &input.blob, error))
+        return false;
+    point_into_blob(&input);
+    memcpy((Profile *)input.first, tally->first, profile_size(n));
+    memcpy((Profile *)input.rest, tally->rest, profile_size(n));
+    memcpy((double *)input.energies, tally->energies, n * sizeof(double));
+    for (size_t c = 0; c < n; c++)
+        ((float *)input.diagonal)[c] =
+            (float)((tally->energies[c] + tally->first_energies[c]) / (double)tokens);
+    bool ok = cache_set_keep(&stream->cache_set, input.name, &input.blob, error);
+    blob_close(&input.blob);
     return ok;
 }
 
@@ -110,7 +134,7 @@ static bool tally_stage(const Stream *stream, size_t index, Tallies *all, const 
     }
     bool ok =
         recorder_begin(&all->routed, stream, index, ROUTED_INPUT, 0, error) &&
-        stream_observe(stream, index, last, NULL, &(Observer){tally_batch, all}, progress, error);
+        stream_observe_onward(stream, index, last, &(Observer){tally_batch, all}, progress, error);
     return recorder_end(&all->routed, ok, error);
 }
 
@@ -126,6 +150,8 @@ static bool tally_file(const Stream *stream, size_t index, Tallies *all, const P
         if (!tensor_read_rows(input, first, rows, x, error))
             return false;
         profile_add(all->tallies[0].rest, x, rows, first);
+        /* Any may be a first token. */
+        add_squares(all->tallies[0].first_energies, x, rows, columns);
         if (!gram_add(all->tallies[0].gram, x, rows, columns, stream->precision, progress, error) ||
             !progress_step(progress, stream->activity, first + rows, tokens, error))
             return false;
@@ -138,19 +164,37 @@ size_t calibration_tokens(const Calibration *calibration, size_t layer) {
     return input ? input->shape[0] : windows_tokens(calibration->stream.windows);
 }
 
+/* An expert's own statistics are made from its block's. */
+static size_t gathered_layer(const Model *model, size_t layer) {
+    return layer_is_expert(&model->layers[layer]) ? model->layers[layer].fusion_id : layer;
+}
+
+bool calibration_defers_hessians(const Calibration *calibration, size_t stage) {
+    const Model *model = calibration->stream.model;
+    return calibration->economy.defers_hessians && model_can_run(model) &&
+           stage < model->architecture.blocks && !model_experts_step(model, stage);
+}
+
+bool calibration_has_hessian(const Calibration *calibration, size_t layer) {
+    const Stream *stream = &calibration->stream;
+    Input input = describe_common(stream->model, gathered_layer(stream->model, layer));
+    return cache_set_has(&stream->cache_set, hessian_name(stream->model, layer, &input).text,
+                         matrix_size(input.columns));
+}
+
 bool calibration_has(const Calibration *calibration, size_t layer) {
     const Stream *stream = &calibration->stream;
     const Layer *own = &stream->model->layers[layer];
     if (layer_is_expert(own) && !routed_has(stream, own->stage, ROUTED_INPUT, 0))
         return false;
-    Input input = describe_common(stream->model, layer_is_expert(own) ? own->fusion_id : layer);
-    return cache_set_has(&stream->cache_set, input.name, entry_size(input.columns));
+    Input input = describe_common(stream->model, gathered_layer(stream->model, layer));
+    return cache_set_has(&stream->cache_set, input.name, calibration_entry_size(input.columns)) &&
+           (calibration->economy.is_lean || calibration_defers_hessians(calibration, own->stage) ||
+            calibration_has_hessian(calibration, layer));
 }
 
-bool calibration_prepare(Calibration *calibration, size_t index, const Progress *progress,
-                         Error *error) {
-    if (calibration_has(calibration, index))
-        return true;
+static bool gather(Calibration *calibration, size_t index, bool with_hessians,
+                   const Progress *progress, Error *error) {
     const Stream *stream = &calibration->stream;
     const Layer *layer = &stream->model->layers[index];
     size_t most = layer->input ? 1 : stream->model->stages[layer->stage].count + 1;
@@ -158,7 +202,10 @@ bool calibration_prepare(Calibration *calibration, size_t index, const Progress 
     AUTO_FREE size_t *layers = memory_new(most, sizeof *layers, error);
     if (!tallies || !layers)
         return false;
-    Tallies all = {.tallies = tallies, .layers = layers};
+    if (with_hessians && calibration->economy.is_lean &&
+        !matrices_keep_only(stream, layer->stage, error))
+        return false;
+    Tallies all = {.tallies = tallies, .layers = layers, .with_hessians = with_hessians};
     bool ok = layer->input ? tally_file(stream, index, &all, progress, error)
                            : tally_stage(stream, layer->stage, &all, progress, error);
     for (size_t i = 0; ok && i < all.count; i++)
@@ -167,19 +214,18 @@ bool calibration_prepare(Calibration *calibration, size_t index, const Progress 
     return ok;
 }
 
-static void point_into_blob(Input *input) {
-    const char *bytes = input->blob.data;
-    size_t part = profile_size(input->columns);
-    input->first = (const Profile *)bytes;
-    input->rest = (const Profile *)(bytes + part);
-    input->energies = (const double *)(bytes + 2 * part);
-    input->h = (const float *)(input->energies + input->columns);
+bool calibration_prepare(Calibration *calibration, size_t index, const Progress *progress,
+                         Error *error) {
+    size_t stage = calibration->stream.model->layers[index].stage;
+    return calibration_has(calibration, index) ||
+           gather(calibration, index, !calibration_defers_hessians(calibration, stage), progress,
+                  error);
 }
 
 static bool map_common(Calibration *calibration, size_t layer, Input *input,
                        const Progress *progress, Error *error) {
     const CacheSet *cache_set = &calibration->stream.cache_set;
-    size_t size = entry_size(input->columns);
+    size_t size = calibration_entry_size(input->columns);
     if (!cache_set_get(cache_set, input->name, size, &input->blob)) {
         if (!calibration_prepare(calibration, layer, progress, error))
             return false;
@@ -190,20 +236,39 @@ static bool map_common(Calibration *calibration, size_t layer, Input *input,
     return true;
 }
 
-bool calibration_expert_hessian(Calibration *calibration, size_t index, bool by_gradient, float *h,
-                                const Progress *progress, Error *error) {
+static bool map_hessian(const Calibration *calibration, size_t layer, Input *input) {
+    const Stream *stream = &calibration->stream;
+    cache_set_get(&stream->cache_set, hessian_name(stream->model, layer, input).text,
+                  matrix_size(input->columns), &input->gram);
+    input->h = input->gram.data;
+    return input->h != NULL;
+}
+
+/* An expert's input comes with its H. */
+bool input_add_hessian(Calibration *calibration, size_t layer, Input *input,
+                       const Progress *progress, Error *error) {
+    if (input->h || map_hessian(calibration, layer, input))
+        return true;
+    if (!gather(calibration, layer, true, progress, error))
+        return false;
+    return map_hessian(calibration, layer, input) ||
+           cache_set_lost(&calibration->stream.cache_set, error);
+}
+
+bool calibration_expert_hessian(Calibration *calibration, size_t index, bool by_gradient,
+                                float *lower, const Progress *progress, Error *error) {
     const Stream *stream = &calibration->stream;
     const Layer *layer = &stream->model->layers[index];
     ExpertTokens *tokens = &calibration->expert;
     Input common = describe_common(stream->model, layer->fusion_id);
-    bool ok = map_common(calibration, index, &common, progress, error) &&
+    bool ok = input_add_hessian(calibration, index, &common, progress, error) &&
               expert_tokens_open(tokens, stream, layer, progress, error);
     if (ok && by_gradient)
         ok = expert_tokens_trace(tokens,
                                  calibration->unquantized ? calibration->unquantized : stream,
                                  calibration->seed, progress, error);
-    ok = ok && expert_tokens_hessian(tokens, layer, common.h, by_gradient, h, progress, error);
-    blob_close(&common.blob);
+    ok = ok && expert_tokens_hessian(tokens, layer, common.h, by_gradient, lower, progress, error);
+    blob_close(&common.gram);
     return ok;
 }
 
@@ -212,6 +277,8 @@ static void profile_expert(const Calibration *calibration, const Layer *layer, I
     const ExpertPass *seen = expert_tokens_seen(&calibration->expert);
     Profile *first = (Profile *)input->first, *rest = (Profile *)input->rest;
     first->columns = rest->columns = input->columns;
+    for (size_t c = 0; c < input->columns; c++)
+        ((float *)input->diagonal)[c] = input->h[ptq_lower_index(c, c)];
     for (size_t i = 0; i < seen->count; i++) {
         const float *x = expert_input(seen, layer) + i * input->columns;
         bool is_first = seen->tokens[i] % calibration->stream.windows->length == 0;
@@ -220,23 +287,35 @@ static void profile_expert(const Calibration *calibration, const Layer *layer, I
     }
 }
 
-static bool map_expert(Calibration *calibration, size_t index, Input *input,
-                       const Progress *progress, Error *error) {
+static bool make_expert(Calibration *calibration, size_t index, Input *input,
+                        const Progress *progress, Error *error) {
     const Model *model = calibration->stream.model;
     const CacheSet *cache_set = &calibration->stream.cache_set;
-    size_t size = entry_size(input->columns);
-    bool is_cached = cache_set_get(cache_set, input->name, size, &input->blob);
-    if (!is_cached && !(calibration_check_width(&model->layers[index], error) &&
-                        cache_set_create(cache_set, size, &input->blob, error)))
+    if (!calibration_check_width(&model->layers[index], error) ||
+        !cache_set_create(cache_set, calibration_entry_size(input->columns), &input->blob, error) ||
+        !cache_set_create(cache_set, matrix_size(input->columns), &input->gram, error))
         return false;
     point_into_blob(input);
-    if (is_cached)
-        return true;
-    if (!calibration_expert_hessian(calibration, index, false, (float *)input->h, progress, error))
+    input->h = input->gram.data;
+    if (!calibration_expert_hessian(calibration, index, false, input->gram.data, progress, error))
         return false;
     profile_expert(calibration, &model->layers[index], input);
     return !expert_matrices_are_kept(model) ||
-           cache_set_keep(cache_set, input->name, &input->blob, error);
+           (cache_set_keep(cache_set, hessian_name(model, index, input).text, &input->gram,
+                           error) &&
+            cache_set_keep(cache_set, input->name, &input->blob, error));
+}
+
+static bool map_expert(Calibration *calibration, size_t index, Input *input,
+                       const Progress *progress, Error *error) {
+    if (map_hessian(calibration, index, input) &&
+        cache_set_get(&calibration->stream.cache_set, input->name,
+                      calibration_entry_size(input->columns), &input->blob)) {
+        point_into_blob(input);
+        return true;
+    }
+    blob_close(&input->gram);
+    return make_expert(calibration, index, input, progress, error);
 }
 
 static void forget_recent(Calibration *calibration) {
@@ -255,6 +334,7 @@ static Input *open_input(Calibration *calibration, size_t layer, bool of_expert,
         if (!input ||
             !(of_expert ? map_expert : map_common)(calibration, layer, &wanted, progress, error)) {
             blob_close(&wanted.blob);
+            blob_close(&wanted.gram);
             free(input);
             return NULL;
         }
@@ -329,6 +409,7 @@ void input_release(Input *input) {
     blob_close(&input->activations);
     free(input->token_numbers);
     blob_close(&input->blob);
+    blob_close(&input->gram);
     free(input);
 }
 

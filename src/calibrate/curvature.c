@@ -3,28 +3,28 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "calibrate/backward_pass.h"
+#include "calibrate/matrices.h"
 #include "format/tensor.h"
 #include "forward/matmul.h"
 #include "forward/pointwise.h"
 
 /* A layer's cache entries, in the order of their flags. The norms are ‖g‖ by token. */
 typedef enum { FISHER, COUPLING, NORMS, KINDS } Kind;
-static const char *const kind_names[KINDS] = {"fisher", "coupling", "norms"};
 
 enum { NEEDS_NORMS = 1 << NORMS, FILE_BATCH = 1024 };
 
-/* The sums of one layer grow in their cache entries, so they take no anonymous memory. */
 typedef struct {
     size_t layer;
-    Blob blobs[KINDS]; /* those that are being made */
-    Blob norms;        /* from the original model, when gathering on a changed one */
+    float *sums[KINDS]; /* those that are being made; the matrices as squares */
+    Blob norms;         /* from the original model, when gathering on a changed one */
 } Sums;
 
 typedef struct {
     const Calibration *calibration;
     const Stream *stream; /* that runs */
     unsigned needs;
-    Sums *sums; /* by step of the stage at hand */
+    size_t goal; /* the stage that was asked for */
+    Sums *sums;  /* by step of the stage at hand */
     RoutedRecorder routed;
 } Gathering;
 
@@ -33,14 +33,22 @@ static const Stream *source_of(const Calibration *calibration, Kind kind) {
                                                       : &calibration->stream;
 }
 
-static size_t entry_size(const Calibration *calibration, size_t index, Kind kind) {
+static size_t side_of(const Calibration *calibration, size_t index, Kind kind) {
     const Layer *layer = &calibration->stream.model->layers[index];
-    size_t side = kind == FISHER ? layer->columns : layer->rows;
-    return sizeof(float) * (kind == NORMS ? calibration_tokens(calibration, index) : side * side);
+    return kind == FISHER ? layer->columns : layer->rows;
+}
+
+static size_t entry_size(const Calibration *calibration, size_t layer, Kind kind) {
+    return kind == NORMS ? sizeof(float) * calibration_tokens(calibration, layer)
+                         : matrix_size(side_of(calibration, layer, kind));
 }
 
 static EntryName name_of(const Calibration *calibration, size_t layer, Kind kind) {
-    return seeded_entry(kind_names[kind], calibration->seed, layer);
+    if (kind == NORMS)
+        return seeded_entry("norms", calibration->seed, layer);
+    return matrix_name(calibration->stream.model->layers[layer].stage,
+                       kind == FISHER ? MATRIX_FISHER : MATRIX_COUPLING, "%zu-%zu",
+                       calibration->seed, layer);
 }
 
 /* An expert's are made from its block's gradient. */
@@ -77,32 +85,37 @@ static bool begin_layer(const Gathering *g, size_t layer, Sums *sums, Error *err
         needs |= NEEDS_NORMS;
     else if (needs & PTQ_NEEDS_FISHER && !map_entry(calibration, layer, NORMS, &sums->norms))
         return cache_set_lost(&g->stream->cache_set, error);
-    for (Kind kind = 0; kind < KINDS; kind++)
-        if (needs & 1U << kind &&
-            !cache_set_create(&g->stream->cache_set, entry_size(calibration, layer, kind),
-                              &sums->blobs[kind], error))
+    for (Kind kind = 0; kind < KINDS; kind++) {
+        size_t side = side_of(calibration, layer, kind);
+        size_t count = kind == NORMS ? calibration_tokens(calibration, layer) : side * side;
+        if (needs & 1U << kind && !(sums->sums[kind] = memory_new(count, sizeof(float), error)))
             return false;
+    }
     return true;
 }
 
 static const float *norms_of(const Sums *sums) {
-    return sums->norms.data ? sums->norms.data : sums->blobs[NORMS].data;
+    return sums->norms.data ? sums->norms.data : sums->sums[NORMS];
+}
+
+static bool keep_sum(const Gathering *g, const Sums *sums, Kind kind, Error *error) {
+    const Calibration *calibration = g->calibration;
+    EntryName name = name_of(calibration, sums->layer, kind);
+    if (kind == NORMS)
+        return cache_set_put(&g->stream->cache_set, name.text, sums->sums[kind],
+                             entry_size(calibration, sums->layer, kind), error);
+    double total = 0;
+    for (size_t t = 0; kind == FISHER && t < calibration_tokens(calibration, sums->layer); t++)
+        total += norms_of(sums)[t];
+    float scale = kind == COUPLING ? 1 : total == 0 ? 0 : (float)(1 / total);
+    return matrix_keep(g->stream, name, sums->sums[kind], side_of(calibration, sums->layer, kind),
+                       scale, error);
 }
 
 static bool end_layer(const Gathering *g, Sums *sums, bool ok, Error *error) {
-    if (ok && sums->blobs[FISHER].data) {
-        double total = 0;
-        for (size_t t = 0; t < calibration_tokens(g->calibration, sums->layer); t++)
-            total += norms_of(sums)[t];
-        gram_finish(sums->blobs[FISHER].data, g->stream->model->layers[sums->layer].columns,
-                    total == 0 ? 0 : (float)(1 / total));
-    }
     for (Kind kind = 0; kind < KINDS; kind++) {
-        if (ok && sums->blobs[kind].data)
-            ok = cache_set_keep(&g->stream->cache_set,
-                                name_of(g->calibration, sums->layer, kind).text, &sums->blobs[kind],
-                                error);
-        blob_close(&sums->blobs[kind]);
+        ok = ok && (!sums->sums[kind] || keep_sum(g, sums, kind, error));
+        free(sums->sums[kind]);
     }
     blob_close(&sums->norms);
     return ok;
@@ -112,7 +125,8 @@ static bool begin_stage(void *context, size_t index, Error *error) {
     Gathering *g = context;
     const Program *program = &g->stream->model->stages[index];
     g->sums = memory_new(program->count, sizeof *g->sums, error);
-    for (size_t i = 0; g->sums && i < program->count; i++) {
+    bool gathers = !g->calibration->economy.is_lean || index == g->goal;
+    for (size_t i = 0; gathers && g->sums && i < program->count; i++) {
         const Step *step = &program->steps[i];
         if (step->operation == OP_LINEAR && model_has_curvature(g->stream->model, step->layer) &&
             !begin_layer(g, step->layer, &g->sums[i], error))
@@ -138,8 +152,8 @@ static bool gather_batch(void *context, Stage *stage, size_t first_token, const 
     const Program *program = &g->stream->model->stages[stage_index(stage)];
     for (size_t i = 0; i < program->count; i++) {
         const Sums *sums = &g->sums[i];
-        float *fisher = sums->blobs[FISHER].data, *coupling = sums->blobs[COUPLING].data,
-              *norms = sums->blobs[NORMS].data;
+        float *fisher = sums->sums[FISHER], *coupling = sums->sums[COUPLING],
+              *norms = sums->sums[NORMS];
         if (norms)
             stage_gradient_norms(stage, i + 1, norms + first_token);
         if (fisher &&
@@ -156,8 +170,8 @@ static bool gather_file(const Gathering *g, const Sums *sums, const Progress *pr
                         Error *error) {
     const Layer *layer = &g->stream->model->layers[sums->layer];
     size_t tokens = layer->input->shape[0];
-    float *fisher = sums->blobs[FISHER].data, *coupling = sums->blobs[COUPLING].data,
-          *norms = sums->blobs[NORMS].data;
+    float *fisher = sums->sums[FISHER], *coupling = sums->sums[COUPLING],
+          *norms = sums->sums[NORMS];
     AUTO_FREE float *batch =
         memory_floats(FILE_BATCH, size_max(layer->rows, layer->columns), error);
     bool ok = batch != NULL;
@@ -180,7 +194,9 @@ static bool gather_file(const Gathering *g, const Sums *sums, const Progress *pr
 static bool run_backward(const Calibration *calibration, size_t layer, unsigned needs,
                          const Progress *progress, Error *error) {
     Gathering g = {calibration, source_of(calibration, NORMS), .needs = needs};
-    size_t stage = g.stream->model->layers[layer].stage;
+    size_t stage = g.goal = g.stream->model->layers[layer].stage;
+    if (calibration->economy.is_lean && !matrices_keep_only(g.stream, stage, error))
+        return false;
     char name[32];
     BackwardPass pass = {g.stream,
                          calibration->seed,
@@ -193,6 +209,8 @@ static bool run_backward(const Calibration *calibration, size_t layer, unsigned 
     Blob gradient;
     bool ok = backward_pass_run(&pass, stage + 1, stage, &gradient, progress, error);
     blob_close(&gradient);
+    if (stage == 0) /* no pass resumes from there */
+        cache_set_remove(&g.stream->cache_set, seeded_entry(name, calibration->seed, 0).text);
     return ok;
 }
 

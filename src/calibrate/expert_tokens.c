@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "forward/matmul.h"
 #include "forward/pointwise.h"
+#include "ptq/lower.h"
 
 enum {
     EVERYONE_PER_INPUT = 2, /* tokens that stand for all in the down projection's H */
@@ -93,17 +94,32 @@ static bool find_hidden(ExpertTokens *tokens, const Progress *progress, Error *e
     return tokens->has_hidden;
 }
 
+/* lower = scale · Σ weights[t]·x·xᵀ over x[the pass's tokens, n]; NULL weights are ones. */
+static bool sum_products(const ExpertPass *pass, const float *x, const float *weights, size_t n,
+                         float scale, float *lower, const Progress *progress, Error *error) {
+    size_t count = pass->count;
+    AUTO_FREE float *square = memory_new(n * n, sizeof *square, error);
+    if (!square)
+        return false;
+    if (count > 0 && !(weights ? gram_add_weighted(square, x, weights, count, n, pass->precision,
+                                                   progress, error)
+                               : gram_add(square, x, count, n, pass->precision, progress, error)))
+        return false;
+    ptq_lower_pack(square, n, scale, lower);
+    return true;
+}
+
 static bool find_common_h(ExpertTokens *tokens, size_t n, const Progress *progress, Error *error) {
     ExpertPass *everyone = tokens->everyone;
     if (tokens->common_h)
         return true;
-    float *h = memory_new(n * n, sizeof *h, error);
+    float *h = memory_floats(ptq_lower_count(n), 1, error);
     if (!h || !expert_pass_hidden(everyone, progress, error) ||
-        !gram_add(h, everyone->hidden, everyone->count, n, everyone->precision, progress, error)) {
+        !sum_products(everyone, everyone->hidden, NULL, n, 1 / (float)everyone->count, h, progress,
+                      error)) {
         free(h);
         return false;
     }
-    gram_finish(h, n, 1 / (float)everyone->count);
     tokens->common_h = h;
     return true;
 }
@@ -144,11 +160,8 @@ static const float *gradient_of(const ExpertPass *pass, const Layer *layer) {
 
 static void shrink_to_diagonal(float *h, size_t n, double tokens) {
     float kept = (float)(tokens / (tokens + DIAGONAL_TOKENS_PER_INPUT * (double)n));
-    for (size_t i = 0; i < n; i++) {
-        float diagonal = h[i * n + i];
-        scale_row(h + i * n, kept, n, h + i * n);
-        h[i * n + i] = diagonal;
-    }
+    for (size_t i = 0; i < n; i++)
+        scale_row(h + ptq_lower_count(i), kept, i, h + ptq_lower_count(i));
 }
 
 bool expert_tokens_hessian(ExpertTokens *tokens, const Layer *layer, const float *common,
@@ -167,15 +180,14 @@ bool expert_tokens_hessian(ExpertTokens *tokens, const Layer *layer, const float
         row_norms(gradient_of(pass, layer), pass->count, layer->rows, weights);
     for (size_t t = 0; t < pass->count; t++)
         total += weights[t];
-    if (pass->count > 0 && !gram_add_weighted(h, expert_input(pass, layer), weights, pass->count, n,
-                                              pass->precision, progress, error))
-        return false;
     double share = own > 0 ? own / (own + prior) : 0;
-    gram_finish(h, n, total == 0 ? 0 : (float)(share / total));
+    if (!sum_products(pass, expert_input(pass, layer), weights, n,
+                      total == 0 ? 0 : (float)(share / total), h, progress, error))
+        return false;
     /* A gradient that is zero on routed tokens stays so, and is reported as in any layer. */
     if (total != 0 || own == 0)
         add_scaled_row(layer->slot == SLOT_EXPERT_DOWN ? tokens->common_h : common,
-                       (float)(1 - share), n * n, h);
+                       (float)(1 - share), ptq_lower_count(n), h);
     shrink_to_diagonal(h, n, (own + prior) / tokens->mean_square_weight);
     return true;
 }
@@ -184,10 +196,10 @@ bool expert_tokens_coupling(const ExpertTokens *tokens, const Layer *layer, floa
                             const Progress *progress, Error *error) {
     const ExpertPass *pass = tokens->routed;
     if (pass->count > 0)
-        return gram_add(g, gradient_of(pass, layer), pass->count, layer->rows, pass->precision,
-                        progress, error);
+        return sum_products(pass, gradient_of(pass, layer), NULL, layer->rows, 1, g, progress,
+                            error);
     for (size_t r = 0; r < layer->rows; r++)
-        g[r * layer->rows + r] = 1;
+        g[ptq_lower_index(r, r)] = 1;
     return true;
 }
 
@@ -198,10 +210,10 @@ bool expert_matrices_are_kept(const Model *model) {
             const Layer *layer = &model->layers[model_expert_layer(model, stage, 0, part)];
             double rows = (double)layer->rows, columns = (double)layer->columns;
             double input = part == EXPERT_UP ? 0
-                                             : sizeof(float) * columns * columns +
+                                             : sizeof(float) * columns * columns / 2 +
                                                    2 * (double)profile_size(layer->columns);
             bytes += (double)model->architecture.experts.count *
-                     (input + sizeof(float) * (rows * rows + columns * columns));
+                     (input + sizeof(float) * (rows * rows + columns * columns) / 2);
         }
     return CACHE_SHARE * bytes <= (double)cache_limit();
 }

@@ -43,12 +43,12 @@ static inline const float *expert_input(const ExpertPass *pass, const Layer *lay
     return layer->slot == SLOT_EXPERT_DOWN ? pass->hidden : pass->x;
 }
 
-/* Fills h[columns, columns], which comes zeroed: the layer's H, or with `by_gradient` the one for
+/* Matrices here are lower triangles. Fills h with the layer's H, or with `by_gradient` the one for
  * `fisher`. `common` is the H of all tokens for gate and up; down has its own. */
 bool expert_tokens_hessian(ExpertTokens *tokens, const Layer *layer, const float *common,
                            bool by_gradient, float *h, const Progress *progress, Error *error);
 
-/* Fills the lower triangle of G[rows, rows], which comes zeroed; with no tokens, the identity. */
+/* Fills G, which comes zeroed; with no tokens, the identity. */
 bool expert_tokens_coupling(const ExpertTokens *tokens, const Layer *layer, float *g,
                             const Progress *progress, Error *error);
 

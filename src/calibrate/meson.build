@@ -4,6 +4,7 @@ sources += files(
   'curvature.c',
   'expert_tokens.c',
   'labels.c',
+  'matrices.c',
   'routed.c',
   'sensitivity.c',
   'stream.c',

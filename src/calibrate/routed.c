@@ -69,8 +69,8 @@ static bool record(const Stream *stream, size_t stage, RoutedKind last, const Pr
                    Error *error) {
     RoutedRecorder recorder;
     bool ok = recorder_begin(&recorder, stream, stage, last, 0, error) &&
-              stream_observe(stream, stage, stream->model->stages[stage].experts_step, NULL,
-                             &(Observer){recorder_batch, &recorder}, progress, error);
+              stream_observe_onward(stream, stage, stream->model->stages[stage].experts_step,
+                                    &(Observer){recorder_batch, &recorder}, progress, error);
     return recorder_end(&recorder, ok, error);
 }
 

@@ -1,5 +1,7 @@
 #include "calibrate/stream.h"
 
+#include <math.h>
+
 #include "base/memory.h"
 #include "base/text.h"
 #include "forward/embed.h"
@@ -17,6 +19,41 @@ size_t stream_hidden_size(const Stream *stream) {
 
 bool stream_has(const Stream *stream, size_t stage) {
     return cache_set_has(&stream->cache_set, hidden_name(stage).text, stream_hidden_size(stream));
+}
+
+void stream_forget(const Stream *stream, size_t stage) {
+    cache_set_remove(&stream->cache_set, hidden_name(stage).text);
+}
+
+bool stream_is_bulky(const Stream *stream) {
+    enum { ONE_IN = 100 };
+    return stream_hidden_size(stream) * stream->model->stage_count > cache_limit() / ONE_IN;
+}
+
+bool stream_is_checkpoint(const Stream *stream, size_t stage) {
+    return stream->stride < 2 || stage % stream->stride == 0 || stage == stream->model->stage_count;
+}
+
+size_t stream_best_stride(const Model *model) {
+    return (size_t)ceil(sqrt((double)model->stage_count));
+}
+
+/* A checkpoint, or between the last one and `goal`, or the next after it. */
+static bool is_kept(const Stream *stream, size_t stage, size_t goal) {
+    return stream_is_checkpoint(stream, stage) || stage == goal + 1 ||
+           (stage <= goal && stage / stream->stride == goal / stream->stride);
+}
+
+static void thin_around(const Stream *stream, size_t goal) {
+    for (size_t stage = 0; stage < stream->model->stage_count; stage++)
+        if (!is_kept(stream, stage, goal))
+            stream_forget(stream, stage);
+}
+
+void stream_thin(const Stream *stream) {
+    for (size_t stage = 0; stage < stream->model->stage_count; stage++)
+        if (!stream_is_checkpoint(stream, stage))
+            stream_forget(stream, stage);
 }
 
 bool stream_run(const Stream *stream, Stage *stage, const float *in, size_t last, float *out,
@@ -58,8 +95,9 @@ static bool move_to_cached(Cursor *cursor, size_t stage) {
 /* Takes `hidden`, newly filled unless `filled` is false. */
 static bool move_to_new(Cursor *cursor, size_t stage, Blob hidden, bool filled, Error *error) {
     const Stream *stream = cursor->stream;
-    if (filled && (stream->transient ||
-                   cache_set_keep(&stream->cache_set, hidden_name(stage).text, &hidden, error))) {
+    bool keeps = !stream->transient && is_kept(stream, stage, cursor->goal);
+    if (filled &&
+        (!keeps || cache_set_keep(&stream->cache_set, hidden_name(stage).text, &hidden, error))) {
         move_to(cursor, stage, hidden);
         return true;
     }
@@ -102,6 +140,7 @@ static bool advance_plainly(void *context, Cursor *cursor, const Progress *progr
 
 bool cursor_seek(Cursor *cursor, size_t stage, const Progress *progress, Error *error) {
     const Stream *stream = cursor->stream;
+    cursor->goal = stage;
     for (size_t nearest = stage;; nearest--) {
         if ((cursor->hidden.data && cursor->stage == nearest) || move_to_cached(cursor, nearest))
             break;
@@ -111,6 +150,7 @@ bool cursor_seek(Cursor *cursor, size_t stage, const Progress *progress, Error *
             return false;
         break;
     }
+    thin_around(stream, stage);
     while (cursor->stage < stage)
         if (!(stream->advance ? stream->advance : advance_plainly)(stream->context, cursor,
                                                                    progress, error))
@@ -118,7 +158,7 @@ bool cursor_seek(Cursor *cursor, size_t stage, const Progress *progress, Error *
     return true;
 }
 
-bool stream_observe(const Stream *stream, size_t index, size_t last, float *out,
+static bool observe(const Stream *stream, size_t index, size_t last, bool advances, float *out,
                     const Observer *observer, const Progress *progress, Error *error) {
     Cursor cursor = {.stream = stream};
     bool ok = cursor_seek(&cursor, index, progress, error);
@@ -127,13 +167,24 @@ bool stream_observe(const Stream *stream, size_t index, size_t last, float *out,
            : NULL;
     if (!stage)
         ok = false;
-    else if (out || stream->advance || stream_has(stream, index + 1))
-        ok = stream_run(stream, stage, cursor.hidden.data, last, out, observer, progress, error);
-    else
+    else if (advances)
         ok = cursor_advance(&cursor, stage, observer, progress, error);
+    else
+        ok = stream_run(stream, stage, cursor.hidden.data, last, out, observer, progress, error);
     stage_free(stage);
     cursor_close(&cursor);
     return ok;
+}
+
+bool stream_observe(const Stream *stream, size_t index, size_t last, float *out,
+                    const Observer *observer, const Progress *progress, Error *error) {
+    return observe(stream, index, last, false, out, observer, progress, error);
+}
+
+bool stream_observe_onward(const Stream *stream, size_t index, size_t last,
+                           const Observer *observer, const Progress *progress, Error *error) {
+    bool advances = !stream->advance && !stream_has(stream, index + 1);
+    return observe(stream, index, last, advances, NULL, observer, progress, error);
 }
 
 void cursor_close(Cursor *cursor) {

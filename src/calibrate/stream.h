@@ -15,6 +15,10 @@ typedef struct {
     Precision precision;  /* of its matmuls; part of the cache's key */
     const char *activity; /* for progress: "calibrating" */
     bool transient;       /* the hidden states are too large to be worth keeping */
+    /* If above 1, the cache keeps only checkpoints, that many stages apart, and the states between
+     * the last one and the stage at hand. A backward pass then runs most stages once more. */
+    size_t stride;
+    bool is_used_once; /* a backward pass removes each state that it has gone by */
     /* Optional: takes a cursor past its stage, where that is not the model's own. */
     bool (*advance)(void *context, Cursor *cursor, const Progress *progress, Error *error);
     void *context;
@@ -23,12 +27,22 @@ typedef struct {
 /* Of one stage's input: a state of floats for each token. */
 size_t stream_hidden_size(const Stream *stream);
 bool stream_has(const Stream *stream, size_t stage);
+void stream_forget(const Stream *stream, size_t stage);
+
+/* Whether all its states take a noticeable part of the cache. */
+bool stream_is_bulky(const Stream *stream);
+bool stream_is_checkpoint(const Stream *stream, size_t stage);
+/* The stride that keeps the fewest states at a time. */
+size_t stream_best_stride(const Model *model);
+/* Removes all states but the checkpoints. */
+void stream_thin(const Stream *stream);
 
 /* The input of one stage; at `stage_count`, the input of the head. Starts as {stream}. */
 struct Cursor {
     const Stream *stream;
     size_t stage;
     Blob hidden;
+    size_t goal; /* of the last seek */
 };
 
 /* Moves to `stage` from the nearest state that is cached or in hand. */
@@ -51,7 +65,11 @@ bool cursor_advance(Cursor *cursor, Stage *stage, const Observer *observer,
 bool stream_run(const Stream *stream, Stage *stage, const float *in, size_t last, float *out,
                 const Observer *observer, const Progress *progress, Error *error);
 
-/* The same for the model's own stage `index`, from its input. Without `out`, it runs the whole
- * stage if that gives the cache a state that it lacks. */
+/* The same for the model's own stage `index`, from its input. */
 bool stream_observe(const Stream *stream, size_t index, size_t last, float *out,
                     const Observer *observer, const Progress *progress, Error *error);
+
+/* For work that goes on to the next stage: runs the whole stage if that gives the cache a state
+ * that it lacks. */
+bool stream_observe_onward(const Stream *stream, size_t index, size_t last,
+                           const Observer *observer, const Progress *progress, Error *error);

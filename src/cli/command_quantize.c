@@ -15,6 +15,9 @@
 
 #define SIZE_MARK "{size}"
 
+/* A smaller model is scored on all its rows in seconds. */
+#define LEAST_SAMPLED_WEIGHTS 1e7
+
 /* A file for each size, or just one. */
 typedef struct {
     size_t count;
@@ -44,10 +47,10 @@ static bool check_usage(const Arguments *arguments, Error *error) {
         1)
         return error_usage(error,
                            "choose one of --size, --bpw, --max-kl, --preset, --scheme and --plan");
-    if (arguments->study.shard.count && !budget_count(arguments) &&
+    if (arguments->study.shard.count && arguments->study.sequential && !budget_count(arguments) &&
         (arguments->preset || arguments->schemes.count || arguments->plan))
-        return error_usage(error, "--shard splits the scoring for --size, --bpw or --max-kl; "
-                                  "without a budget nothing is scored");
+        return error_usage(error, "--sequential rounds each block after the one before it, so "
+                                  "without a budget --shard has nothing to split");
     if (arguments->schemes.count > 1)
         return error_usage(error, "quantize takes one --scheme");
     if (arguments->sizes.count > 1 && !strstr(arguments->output, SIZE_MARK))
@@ -170,9 +173,9 @@ static JobVerdict prepare(CommandContext *context, Job *job, const Candidates *c
     bool ok = chooses ? context_note_candidates(context, candidates, error)
                       : context_note_plan(context, sample, error);
     ok = ok && context_note_held_out(context, error);
-    /* A shard only scores, but has refused by now what the whole would. */
-    if (arguments->study.shard.count)
-        workload = (Workload){.candidates = candidates};
+    /* A shard only scores or rounds, but has refused by now what the whole would. */
+    workload.is_shard = arguments->study.shard.count > 0;
+    workload.destination = workload.is_shard ? NULL : workload.destination;
     return ok ? context_estimate(context, &workload, error) : JOB_FAILED;
 }
 
@@ -250,12 +253,19 @@ static void count_result(void *count, size_t layer, size_t choice, const Result 
     ++*(size_t *)count;
 }
 
-static bool score_shard(CommandContext *context, Candidates *candidates, Error *error) {
+/* Under a budget it scores candidates for the history; else it rounds layers for the cache. */
+static bool run_shard(CommandContext *context, Candidates *candidates, const Plan *plan,
+                      Error *error) {
     static const Column columns[] = {
         {.key = "number"}, {.key = "count"}, {.key = "result_count"}, {0}};
     size_t results = 0;
     SweepObserver observer = {count_result, &results};
-    if (!study_sweep(context->study, candidates, &observer, context->progress, error))
+    bool scores = budget_count(context->arguments) > 0;
+    if (!scores && study_options(context->study)->sequential)
+        return error_set(error, "%s is calibrated in sequence, so --shard has nothing to split",
+                         context->arguments->plan);
+    if (!(scores ? study_sweep(context->study, candidates, &observer, context->progress, error)
+                 : study_round_shard(context->study, plan, &results, context->progress, error)))
         return false;
     Shard shard = context->arguments->study.shard;
     Json *row =
@@ -266,9 +276,12 @@ static bool score_shard(CommandContext *context, Candidates *candidates, Error *
     Json *rows = JSON_ARRAY(json_share(row));
     if (!console_print_data(context->console, context->result, columns, rows)) {
         context_print_heading(context);
-        console_line("shard        %zu/%zu has %zu results%s", shard.number, shard.count, results,
+        console_line("shard        %zu/%zu has %zu %s%s", shard.number, shard.count, results,
+                     scores ? "results" : "rounded layers",
                      results ? "" : "; fewer shards would do");
-        console_line("next         history merge, then this quantize without --shard");
+        console_line("next         %s",
+                     scores ? "history merge, then this quantize without --shard"
+                            : "this quantize without --shard, with the same --cache");
     }
     json_free(rows);
     return true;
@@ -293,6 +306,13 @@ static bool check_roundable(const Model *model, const Target *target, Error *err
                                  target->name, problem);
 }
 
+static double count_weights(const Model *model) {
+    double weights = 0;
+    for (size_t i = 0; i < model->layer_count; i++)
+        weights += (double)model->layers[i].weight->elements;
+    return weights;
+}
+
 static bool quantize(CommandContext *context, Error *error) {
     const Arguments *arguments = context->arguments;
     Job *job = ((const Request *)arguments)->job;
@@ -307,11 +327,13 @@ static bool quantize(CommandContext *context, Error *error) {
     /* Whatever a plan file was made for, this is how its size is counted. */
     if (candidates && arguments->study.target == &target_gguf)
         candidates->target = &target_gguf;
+    if (candidates)
+        candidates->samples_suffice = count_weights(context->model) > LEAST_SAMPLED_WEIGHTS;
     Plan *sample = candidates ? planner_smallest(candidates, error) : NULL;
     JobVerdict verdict = sample ? prepare(context, job, candidates, sample, error) : JOB_FAILED;
     bool ok = verdict == JOB_DRY_RUN;
     if (verdict == JOB_GO_AHEAD && arguments->study.shard.count) {
-        ok = score_shard(context, candidates, error);
+        ok = run_shard(context, candidates, sample, error);
     } else if (verdict == JOB_GO_AHEAD) {
         begin_schedule(context, job->count);
         ok = measure_plans(context, job, candidates, sample, error) && deliver(context, job, error);

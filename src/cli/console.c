@@ -1,5 +1,6 @@
 #include "cli/console.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -9,6 +10,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "estimate/estimate.h"
 
 #define REDRAW_SECONDS 0.1
 
@@ -65,10 +67,26 @@ static void draw_bar(Console *console, double now) {
     console->last_drawn = now;
 }
 
+static void correct_by_first_block(Console *console, const char *stage, double done, double now) {
+    const double worth_saying = 1.2;
+    double before = console->pace.estimated;
+    double factor = pace_of_first_block(&console->pace, stage, done, now);
+    for (size_t i = 0; factor > 0 && i < console->schedule.count; i++)
+        console->schedule.steps[i].seconds *= factor;
+    if (factor == 0 || fmax(factor, 1 / factor) < worth_saying ||
+        fmax(before, before * factor) <= LONG_JOB_SECONDS)
+        return;
+    char line[96], time[32];
+    console_announce(console, text_format(line, sizeof line,
+                                          "estimate: about %s in all, at the first block's pace",
+                                          duration_text(before * factor, time, sizeof time)));
+}
+
 static bool report(void *context, const char *stage, double done, double total) {
     Console *console = context;
     double now = seconds_now();
     char line[256];
+    correct_by_first_block(console, stage, done, now);
     if (console->interactive && console->schedule.count > 0) {
         if (stage) {
             text_format(console->stage, sizeof console->stage, "%s", stage);

@@ -129,7 +129,7 @@ JobVerdict context_estimate(CommandContext *context, const Workload *workload, E
                         "rounding is fitted to, and reads low; lower --tokens");
     JobEstimate estimate;
     char text[512], line[sizeof text + 16];
-    if (!study_estimate(context->study, workload, &estimate, context->progress, error) ||
+    if (!study_plan_job(context->study, workload, &estimate, context->progress, error) ||
         !study_check_room(context->study, &estimate, workload->destination, context->progress,
                           error) ||
         !json_put(context->result, "forecast", estimate_json(&estimate), error))
@@ -138,7 +138,9 @@ JobVerdict context_estimate(CommandContext *context, const Workload *workload, E
         progress_notice(context->progress, "%s", text);
     context->estimate = estimate;
     estimate_text(&estimate, text, sizeof text);
-    context->console->pace = (Pace){.estimated = estimate.seconds, .began = seconds_now()};
+    context->console->pace = (Pace){.estimated = estimate.seconds,
+                                    .began = seconds_now(),
+                                    .block_estimated = estimate.first_block_seconds};
     if (context->arguments->dry_run) {
         print_estimate(context, text);
         return JOB_DRY_RUN;

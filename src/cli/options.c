@@ -23,7 +23,7 @@ const Option option_table[] = {
     {"--remedies", "", TAKES_NOTHING, FIELD(remedies), 0, 0, false, "try every remedy, rank them and name the cause"},
     {"--no-diagnosis", "", TAKES_NOTHING, FIELD(no_diagnosis), 0, 0, false, "skip the two trials behind the diagnosis"},
     {"--top", "N", TAKES_COUNT, FIELD(top), 1, UINT32_MAX, false, "measure only the N worst predicted"},
-    {"--shard", "I/N", TAKES_SHARD, FIELD(study.shard), 0, 0, false, "score only part I of N, from 1/N to N/N; see history merge"},
+    {"--shard", "I/N", TAKES_SHARD, FIELD(study.shard), 0, 0, false, "do only part I of N, from 1/N to N/N; see history merge"},
     {"--bpw", "B", TAKES_NUMBER, FIELD(bpw), 0, 0, false, "at most B bits a weight"},
     {"--size", "90MB|PRESET", TAKES_SIZES, FIELD(sizes), 0, 0, false, "at most this size for the whole export, or a preset's"},
     {"--preset", "P", TAKES_PRESET, FIELD(preset), 0, 0, false, "a preset's own types, such as Q4_K_M, W4A16 or NVFP4"},

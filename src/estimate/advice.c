@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/resources.h"
+#include "estimate/economy.h"
 #include "estimate/pace.h"
 #include "study/study_private.h"
 
@@ -98,6 +99,48 @@ bool study_check_room(const Study *study, const JobEstimate *estimate, const cha
     return check_disks(study, estimate, destination, progress, error);
 }
 
+static bool overflows_cache(const Study *study, const JobEstimate *estimate, bool *overflows,
+                            Error *error) {
+    CacheRoom room;
+    if (!cache_room(study->cache_folder.text, &room, error))
+        return false;
+    double added = estimate->cache.expected;
+    *overflows = added + (double)(room.used - room.evictable) > (double)room.limit ||
+                 added + estimate->output.expected > (double)(room.free + room.evictable);
+    return true;
+}
+
+bool study_plan_job(Study *study, const Workload *workload, JobEstimate *estimate,
+                    const Progress *progress, Error *error) {
+    if (workload->profiled || !model_can_run(study->model))
+        return study_estimate(study, workload, estimate, progress, error);
+    if (!study_need_calibration(study, progress, error))
+        return false;
+    Economy economy = workload_economy(study, workload);
+    study_set_economy(study, economy);
+    if (!study_estimate(study, workload, estimate, progress, error))
+        return false;
+    /* Shards share their matrices, and a sequence has a calibration for each plan. */
+    if (!workload->deliveries || workload->is_shard || study->options.sequential)
+        return true;
+    if (!overflows_cache(study, estimate, &economy.is_lean, error))
+        return false;
+    if (!economy.is_lean)
+        return true;
+    double ample_seconds = estimate->seconds, ample_bytes = estimate->cache.expected;
+    economy.defers_hessians = economy.thins_states = true;
+    study_set_economy(study, economy);
+    if (!study_estimate(study, workload, estimate, progress, error))
+        return false;
+    char bytes[32];
+    progress_notice(
+        progress,
+        "the cache has no room for %s more, so it holds one block's matrices at a time; "
+        "the result is the same, in %.1f times as long",
+        text_bytes(bytes, sizeof bytes, ample_bytes), estimate->seconds / ample_seconds);
+    return true;
+}
+
 bool study_advise_calibration(Study *study, const Progress *progress, Error *error) {
     if (study->advised)
         return true;
@@ -107,7 +150,7 @@ bool study_advise_calibration(Study *study, const Progress *progress, Error *err
         return false;
     /* The screen has one line for these, so the gravest comes last. */
     if (estimate.seconds > LONG_JOB_SECONDS) {
-        progress_notice(progress, "Calibrating takes %s",
+        progress_notice(progress, "Final figures for all layers take %s",
                         estimate_text(&estimate, line, sizeof line));
         if (blas_advice(line, sizeof line))
             progress_notice(progress, "%s", line);

@@ -6,7 +6,10 @@
 
 #include "base/memory.h"
 #include "calibrate/curvature.h"
+#include "calibrate/matrices.h"
 #include "eval/evaluate.h"
+#include "eval/rounded.h"
+#include "eval/row_sample.h"
 #include "forward/matmul.h"
 #include "forward/stage.h"
 #include "stats/token_sample.h"
@@ -16,7 +19,12 @@ enum {
     PER_PROFILED = 400,
     PER_ROUNDED = 700,
     PER_CLIP_SEARCH = 1000,
+    PER_BLOCK_SEARCH = 2500,
+    PER_STOCK_SEARCH = 5000,
+    PER_FACTORED = 600,
+    PER_RESULT = 100000000,
     PER_LOGIT = 200,
+    PER_RECALLED = 500,
     PER_BYTE = 200,
     PER_CHECKED_BYTE = 15
 };
@@ -42,10 +50,26 @@ static void keep(Costs *costs, double bytes) {
     costs->largest_entry = fmax(costs->largest_entry, bytes);
 }
 
-static Work stage_work(const Stream *stream, size_t stage, double times) {
+static void keep_matrix(Costs *costs, const Calibration *calibration, size_t stage, size_t side) {
+    double bytes = (double)matrix_size(side), before = costs->most_matrices;
+    if (!calibration->economy.is_lean) {
+        keep(costs, bytes);
+        return;
+    }
+    costs->block_matrices[stage] += bytes;
+    costs->most_matrices = fmax(before, costs->block_matrices[stage]);
+    cost_add(costs, (Work){PER_BYTE * bytes, .scratch = costs->most_matrices - before});
+}
+
+static double in_precision(const Costs *costs, const Stream *stream, double operations) {
+    return stream->precision == PRECISION_BF16 ? costs->bf16_time * operations : operations;
+}
+
+static Work stage_work(const Costs *costs, const Stream *stream, size_t stage, double times) {
     StageCost cost =
         stage_cost(stream->model, stage, stream->windows->length, windows_tokens(stream->windows));
-    return (Work){times * cost.operations, .floats = cost.weights, .spare = cost.values};
+    return (Work){in_precision(costs, stream, times * cost.operations), .floats = cost.weights,
+                  .spare = cost.values};
 }
 
 /* Layers that read the same input lie side by side. */
@@ -53,18 +77,27 @@ static bool shares_earlier_input(const Model *model, size_t index) {
     return index > 0 && layers_share_input(model, index - 1, index);
 }
 
-/* Of its cache entry: H and two profiles. */
-static double input_bytes(size_t columns) {
-    return sizeof(float) * (double)columns * (double)columns + 2 * (double)profile_size(columns);
+static double gram_operations(const Costs *costs, const Calibration *calibration, size_t layer,
+                              size_t side) {
+    return in_precision(costs, &calibration->stream,
+                        (double)calibration_tokens(calibration, layer) * (double)side *
+                            (double)side);
 }
 
-/* Gives the floats of H. */
-static double gather(Costs *costs, const Calibration *calibration, size_t layer) {
-    size_t columns = calibration->stream.model->layers[layer].columns;
-    double n = (double)columns, tokens = (double)calibration_tokens(calibration, layer);
-    cost_add(costs, (Work){tokens * n * (n + PER_PROFILED), .floats = n * n});
-    if (!calibration_has(calibration, layer))
-        keep(costs, input_bytes(columns));
+/* Gives the floats of H, if that is gathered too. */
+static double gather(Costs *costs, const Calibration *calibration, size_t index) {
+    const Layer *layer = &calibration->stream.model->layers[index];
+    double n = (double)layer->columns, tokens = (double)calibration_tokens(calibration, index);
+    bool lacks = !calibration_has(calibration, index);
+    cost_add(costs, (Work){.operations = tokens * n * PER_PROFILED});
+    if (lacks)
+        keep(costs, (double)calibration_entry_size(layer->columns));
+    if (calibration_defers_hessians(calibration, layer->stage))
+        return 0;
+    cost_add(costs,
+             (Work){gram_operations(costs, calibration, index, layer->columns), .floats = n * n});
+    if (lacks)
+        keep_matrix(costs, calibration, layer->stage, layer->columns);
     return n * n;
 }
 
@@ -105,7 +138,7 @@ static Work expert_sums(const Calibration *calibration, size_t index, bool with_
     double n = (double)layer->columns, m = (double)layer->rows;
     double tokens = layer_tokens(calibration, index), bytes = 0, operations = 0;
     if (with_h && has_own_h(model, index)) {
-        bytes = input_bytes(layer->columns);
+        bytes = (double)(calibration_entry_size(layer->columns) + matrix_size(layer->columns));
         operations += tokens * n * (n + PER_PROFILED);
     }
     if (with_h && layer->slot == SLOT_EXPERT_DOWN) {
@@ -117,7 +150,7 @@ static Work expert_sums(const Calibration *calibration, size_t index, bool with_
     if (needs)
         operations += tokens * (squares + 2 * n * m) +
                       routed_reading(calibration, ROUTED_GRADIENT) / EXPERT_PARTS;
-    bytes += sizeof(float) * squares;
+    bytes += sizeof(float) * squares / 2;
     return (Work){operations + PER_BYTE * bytes,
                   .scratch = expert_matrices_are_kept(model) ? bytes : 0};
 }
@@ -134,16 +167,18 @@ static double remaking(const Calibration *calibration, size_t index, const PtqSc
 
 static void gather_stage(Costs *costs, const Calibration *calibration, size_t stage) {
     const Model *model = calibration->stream.model;
-    double grams = 0;
+    double grams = 0, before = costs->operations;
     for (size_t i = 0; i < model->layer_count; i++)
         if (model->layers[i].stage == stage && model_has_input(model, i) &&
             !shares_earlier_input(model, i) && model->layers[i].slot != SLOT_EXPERT_DOWN)
             grams += gather(costs, calibration, i);
     cost_routed(costs, &calibration->stream, stage);
-    Work work = stage_work(&calibration->stream, stage, 1);
+    Work work = stage_work(costs, &calibration->stream, stage, 1);
     /* Only half of each H is touched while the stage's weights are there. */
     work.floats = fmax(grams, work.floats + grams / 2);
     cost_add(costs, work);
+    if (costs->first_block == 0)
+        costs->first_block = costs->operations - before;
 }
 
 /* Brings the text to each stage in `gathers` and to `reach`, from the nearest cached state. */
@@ -151,11 +186,17 @@ static void advance(Costs *costs, const Stream *stream, const bool *gathers, siz
     bool needed = false;
     for (size_t stage = stream->model->stage_count + 1; stage-- > 0;) {
         if (needed && !gathers[stage])
-            cost_add(costs, stage_work(stream, stage, 1));
+            cost_add(costs, stage_work(costs, stream, stage, 1));
         needed =
             (needed || gathers[stage] || (reach && stage == reach)) && !stream_has(stream, stage);
-        if (needed && !stream->transient)
-            keep(costs, (double)stream_hidden_size(stream));
+        if (!needed || stream->transient)
+            continue;
+        double bytes = (double)stream_hidden_size(stream);
+        if (stream_is_checkpoint(stream, stage))
+            keep(costs, bytes);
+        else /* those of one stride are there at a time */
+            cost_add(costs,
+                     (Work){PER_BYTE * bytes, .scratch = stage < stream->stride ? bytes : 0});
     }
 }
 
@@ -188,7 +229,7 @@ void cost_states(Costs *costs, const Stream *stream) {
 
 void cost_forward(Costs *costs, const Stream *stream, double times) {
     for (size_t stage = 0; stage < stream->model->stage_count; stage++)
-        cost_add(costs, stage_work(stream, stage, times));
+        cost_add(costs, stage_work(costs, stream, stage, times));
 }
 
 /* Some tokens' logits are in memory at once, in each of `copies`. */
@@ -200,26 +241,43 @@ static Work head_work(const Stream *stream, double times, double copies) {
                   .floats = weights + copies * fmin(tokens, LOGIT_TOKENS) * rows};
 }
 
-void cost_backward(Costs *costs, const Stream *stream, size_t last, bool is_calibrated) {
+/* Each stage runs again, but for its last layer; between checkpoints, twice. */
+static double descent_operations(const Costs *costs, const Stream *stream, size_t last) {
+    double operations = in_precision(costs, stream, head_work(stream, 2, 2).operations);
+    for (size_t stage = last; stage < stream->model->stage_count; stage++)
+        operations += stage_work(costs, stream, stage, 2 + !stream_is_checkpoint(stream, stage + 1))
+                          .operations +
+                      PER_BYTE * (double)stream_hidden_size(stream);
+    return operations;
+}
+
+void cost_backward(Costs *costs, const Stream *stream, size_t last, bool is_calibrated,
+                   const double *sums) {
     const Model *model = stream->model;
-    Work head = head_work(stream, 2, 2);
-    cost_add(costs, (Work){head.operations, .spare = head.floats,
+    cost_add(costs, (Work){descent_operations(costs, stream, last),
+                           .spare = head_work(stream, 2, 4).floats,
                            .scratch = 2 * (double)stream_hidden_size(stream)});
     for (size_t stage = last; stage < model->stage_count; stage++) {
-        Work work = stage_work(stream, stage, 2.2);
-        work.spare *= 2; /* each value has a gradient */
+        Work work = stage_work(costs, stream, stage, 0);
+        work.spare = 2 * work.spare + (sums ? sums[stage] : 0); /* each value has a gradient */
         for (RoutedKind kind = is_calibrated ? ROUTED_GRADIENT : 0;
              model_experts_step(model, stage) && kind < ROUTED_KINDS; kind++)
             work.scratch += (double)routed_size(stream, kind);
         cost_add(costs, work);
     }
-    for (const Layer *layer = model->layers; layer < model->layers + model->layer_count; layer++)
+    for (const Layer *layer = model->layers; !sums && layer < model->layers + model->layer_count;
+         layer++)
         if (layer->role == ROLE_BLOCK && layer->stage >= last && !layer_is_expert(layer))
             cost_add(costs, (Work){.scratch = sizeof(float) *
                                               token_sample_size(layer->columns, layer->rows)});
 }
 
-bool cost_curvature(Costs *costs, const Calibration *calibration, size_t index, unsigned needs) {
+static size_t side_of(const Layer *layer, unsigned need) {
+    return need == PTQ_NEEDS_FISHER ? layer->columns : layer->rows;
+}
+
+bool cost_curvature(Costs *costs, const Calibration *calibration, size_t index, unsigned needs,
+                    double *sums) {
     const Layer *layer = &calibration->stream.model->layers[index];
     bool lacks = false;
     if (needs && layer_is_expert(layer)) {
@@ -231,13 +289,44 @@ bool cost_curvature(Costs *costs, const Calibration *calibration, size_t index, 
     for (unsigned need = PTQ_NEEDS_FISHER; need <= PTQ_NEEDS_COUPLING; need *= 2) {
         if (!(needs & need) || curvature_has(calibration, index, need))
             continue;
-        double n = (double)(need == PTQ_NEEDS_FISHER ? layer->columns : layer->rows);
-        cost_add(costs,
-                 (Work){.operations = (double)calibration_tokens(calibration, index) * n * n});
-        keep(costs, sizeof(float) * n * n);
+        size_t side = side_of(layer, need),
+               stage = model_can_run(calibration->stream.model) ? layer->stage : 0;
+        cost_add(costs, (Work){.operations = gram_operations(costs, calibration, index, side)});
+        keep_matrix(costs, calibration, stage, side);
+        sums[stage] += (double)ptq_lower_count(side);
         lacks = true;
     }
     return lacks;
+}
+
+void cost_curvature_again(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
+                          double times) {
+    const Model *model = calibration->stream.model;
+    double operations = 0;
+    for (size_t i = 0; i < model->layer_count; i++)
+        for (unsigned need = PTQ_NEEDS_FISHER; need <= PTQ_NEEDS_COUPLING; need *= 2) {
+            size_t side = side_of(&model->layers[i], need);
+            if (ptq_scheme_needs_gradients(&schemes[i]) & need && model_has_curvature(model, i) &&
+                !layer_is_expert(&model->layers[i]))
+                operations += gram_operations(costs, calibration, i, side) +
+                              PER_BYTE * (double)matrix_size(side);
+        }
+    if (operations > 0)
+        operations += descent_operations(costs, &calibration->stream, 0);
+    cost_add(costs, (Work){.operations = times * operations});
+}
+
+void cost_hessians_again(Costs *costs, const Calibration *calibration, double times) {
+    const Model *model = calibration->stream.model;
+    cost_forward(costs, &calibration->stream, 1.5 * times);
+    for (size_t i = 0; times > 0 && i < model->layer_count; i++) {
+        const Layer *layer = &model->layers[i];
+        if (layer->role != ROLE_BLOCK || layer_is_expert(layer) || shares_earlier_input(model, i))
+            continue;
+        cost_add(costs, (Work){.operations =
+                                   times * gram_operations(costs, calibration, i, layer->columns)});
+        keep_matrix(costs, calibration, layer->stage, layer->columns);
+    }
 }
 
 void cost_profile(Costs *costs, const Layer *layer) {
@@ -245,18 +334,69 @@ void cost_profile(Costs *costs, const Layer *layer) {
     cost_add(costs, (Work){PER_PROFILED * weights, .floats = weights});
 }
 
-/* Factoring runs at about a quarter of a matmul's rate, and a shared input is factored once. */
+/* Factoring runs at about half a matmul's rate, and a shared input is factored once. */
+static double factoring(const Model *model, size_t index, const PtqScheme *scheme) {
+    const Layer *layer = &model->layers[index];
+    if (!ptq_scheme_needs_factor(scheme) || !model_has_input(model, index))
+        return 0;
+    double n = scheme->fisher || has_own_h(model, index) ? (double)layer->columns : 0;
+    double m = scheme->coupled ? (double)layer->rows : 0;
+    return n * n * (n / 2 + PER_FACTORED) + m * m * (m / 2 + PER_FACTORED);
+}
+
+/* For each weight. A stock type searches too. */
+static double rounding(const Model *model, size_t index, const PtqScheme *scheme) {
+    const Layer *layer = &model->layers[index];
+    bool solves = ptq_scheme_needs_factor(scheme) && model_has_input(model, index);
+    double search = ptq_scheme_is_approximate(scheme) ? PER_STOCK_SEARCH
+                    : ptq_scheme_has_blocks(scheme)
+                        ? PER_BLOCK_SEARCH
+                        : (scheme->clip.mode != PTQ_CLIP_NONE) * PER_CLIP_SEARCH;
+    return PER_ROUNDED + search + solves * (double)(layer->columns + scheme->coupled * layer->rows);
+}
+
 static Work quantizing(const Model *model, size_t index, const PtqScheme *scheme, bool factors) {
     const Layer *layer = &model->layers[index];
     bool solves = ptq_scheme_needs_factor(scheme) && model_has_input(model, index);
     double weights = (double)layer->weight->elements, n = solves ? (double)layer->columns : 0;
-    double each = PER_ROUNDED + (scheme->clip.mode != PTQ_CLIP_NONE) * PER_CLIP_SEARCH + n;
-    bool has_own_factor = scheme->fisher || has_own_h(model, index);
     double m = solves && scheme->coupled ? (double)layer->rows : 0;
-    double factoring = factors ? 4 * (has_own_factor * n * n * n + m * m * m) / 3 : 0;
-    double copies = ptq_scheme_rescales(scheme) * (weights + (1 + scheme->fisher) * n * n);
-    return (Work){weights * (each + m) + factoring, .floats = weights + n * n / 2 + m * m,
-                  .spare = weights + n * n / 2 + copies};
+    double copies = ptq_scheme_rescales(scheme) * (weights + n * n / 2);
+    return (Work){weights * rounding(model, index, scheme) +
+                      factors * factoring(model, index, scheme),
+                  .floats = weights + n * n / 2 + m * m / 2, .spare = weights + n * n / 2 + copies};
+}
+
+void cost_sampling(Costs *costs, const Calibration *calibration, size_t index,
+                   const PtqScheme *scheme, bool is_first) {
+    const Model *model = calibration->stream.model;
+    const Layer *layer = &model->layers[index];
+    PtqScheme alone = *scheme;
+    alone.coupled = false;
+    Work work = quantizing(model, index, &alone, false);
+    double weights = (double)layer->weight->elements;
+    double sampled = (double)(row_sample_size(layer) * layer->columns);
+    work.operations = sampled * (rounding(model, index, &alone) + 2 * SAMPLED_TOKENS) + PER_RESULT;
+    if (is_first)
+        work.operations += PER_RECALLED * weights + factoring(model, index, &alone) +
+                           remaking(calibration, index, &alone);
+    work.spare += sampled - weights;
+    cost_add(costs, work);
+}
+
+void cost_rounded(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
+                  double bytes, double times) {
+    const Model *model = calibration->stream.model;
+    double kept = 0, all = 0;
+    for (size_t i = 0; i < model->layer_count; i++) {
+        double weights = (double)model->layers[i].weight->elements;
+        all += weights;
+        if (rounded_is_kept(calibration, i, &schemes[i]))
+            kept += weights;
+        else if (schemes[i].method != PTQ_KEEP)
+            cost_add(costs, (Work){.operations =
+                                       times * quantizing(model, i, &schemes[i], true).operations});
+    }
+    cost_add(costs, (Work){times * kept * PER_RECALLED, .scratch = bytes * kept / all});
 }
 
 void cost_scoring(Costs *costs, const Calibration *calibration, size_t index,
@@ -278,7 +418,7 @@ void cost_scoring(Costs *costs, const Calibration *calibration, size_t index,
                            3 * routed_reading(calibration, ROUTED_INPUT);
     cost_add(costs, work);
     if (runs && is_first && layer->role == ROLE_BLOCK && !is_expert && has_own_h(model, index))
-        cost_add(costs, stage_work(&calibration->stream, layer->stage, 0.5));
+        cost_add(costs, stage_work(costs, &calibration->stream, layer->stage, 0.5));
 }
 
 void cost_changes(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
@@ -305,7 +445,7 @@ void cost_comparison(Costs *costs, const Stream *held_out, double passes, double
     size_t stages = held_out->model->stage_count;
     cost_states(costs, held_out);
     for (size_t stage = 0; passes > 0 && stage < stages; stage++) {
-        Work work = stage_work(held_out, stage, passes);
+        Work work = stage_work(costs, held_out, stage, passes);
         cost_add(costs, (Work){work.operations, .spare = 2 * work.floats + work.spare});
     }
     double kept = keeps_logits ? (double)kept_logits_size(held_out) : 0;
@@ -316,13 +456,26 @@ void cost_comparison(Costs *costs, const Stream *held_out, double passes, double
     cost_add(costs, head);
 }
 
+void cost_check(Costs *costs, const Stream *probe, size_t tokens) {
+    Windows windows = *probe->windows;
+    windows.count = size_min(windows.count, size_max(1, tokens / windows.length));
+    Stream stream = *probe;
+    stream.windows = &windows;
+    stream.precision = PRECISION_F32;
+    cost_forward(costs, &stream, 1);
+    double states = 0;
+    for (size_t stage = 0; stage <= stream.model->stage_count; stage++)
+        states += stream_is_checkpoint(&stream, stage) * (double)stream_hidden_size(&stream);
+    cost_add(costs, (Work){head_work(&stream, 1, 0).operations, .scratch = states});
+}
+
 static double thread_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-bool measure_rate(double *rate, Error *error) {
+bool measure_rate(Precision precision, double *rate, Error *error) {
     enum { SIDE = 256, TRIES = 6 };
     const double enough_seconds = 0.004;
     /* The best try, on data that stays in the CPU's cache, is faster than a long job. */
@@ -336,12 +489,20 @@ bool measure_rate(double *rate, Error *error) {
     int threads = omp_get_max_threads();
     omp_set_num_threads(1);
     double began = thread_seconds(), best = INFINITY;
-    bool ok = true;
+    PtqBf16Operand left = {0}, right = {0};
+    PtqBf16Product product = {&left, &right, x + count, .out_stride = SIDE};
+    bool ok = precision == PRECISION_F32 ||
+              (packed_fill(&left, (PtqBf16Shape){PTQ_LEFT, false, SIDE, SIDE}, x, error) &&
+               packed_fill(&right, (PtqBf16Shape){PTQ_RIGHT, false, SIDE, SIDE}, x, error));
     for (int i = 0; ok && i < TRIES && (i < 2 || thread_seconds() - began < enough_seconds); i++) {
         double start = thread_seconds();
-        ok = linear_forward((Linear){x, NULL, SIDE, SIDE}, x, SIDE, x + count, NULL, error);
+        ok = precision == PRECISION_F32
+                 ? linear_forward((Linear){x, NULL, SIDE, SIDE}, x, SIDE, x + count, NULL, error)
+                 : packed_product(product, NULL, NULL, error);
         best = fmin(best, thread_seconds() - start);
     }
+    ptq_bf16_release(&left);
+    ptq_bf16_release(&right);
     omp_set_num_threads(threads);
     *rate = sustained_share * 2 * SIDE * SIDE * SIDE / fmax(best, 1e-5) *
             fmin(threads, omp_get_num_procs());

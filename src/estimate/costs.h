@@ -9,6 +9,10 @@ typedef struct {
     JobEstimate estimate; /* without its seconds */
     double operations;
     double largest_entry;
+    double first_block; /* operations to calibrate the first block that lacks it */
+    double bf16_time;   /* of a block's work in BF16, as a share of that in F32 */
+    /* Under a lean economy the cache holds only the largest block's matrices. */
+    double block_matrices[BLOCK_LIMIT + 2], most_matrices;
     bool tentative; /* while set, pieces may turn out not to be needed, so they bound nothing */
 } Costs;
 
@@ -34,18 +38,34 @@ void cost_states(Costs *costs, const Stream *stream);
 void cost_forward(Costs *costs, const Stream *stream, double times);
 
 /* The backward pass, from the head to stage `last`. It also records the experts' input and routing,
- * unless the stream is calibrated on. */
-void cost_backward(Costs *costs, const Stream *stream, size_t last, bool is_calibrated);
+ * unless the stream is calibrated on. It gathers sums[stages] floats of curvature or, if that is
+ * NULL, the predictor's samples. */
+void cost_backward(Costs *costs, const Stream *stream, size_t last, bool is_calibrated,
+                   const double *sums);
 
 /* What `fisher` and `coupled` need of one layer, beside the backward pass. Gives whether the cache
- * lacks any of it. */
-bool cost_curvature(Costs *costs, const Calibration *calibration, size_t layer, unsigned needs);
+ * lacks any of it, and adds those floats to its stage in `sums`. */
+bool cost_curvature(Costs *costs, const Calibration *calibration, size_t layer, unsigned needs,
+                    double *sums);
+
+/* The same once more, for all the blocks under `schemes`, as a lean economy must; and their H. */
+void cost_curvature_again(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
+                          double times);
+void cost_hessians_again(Costs *costs, const Calibration *calibration, double times);
 
 void cost_profile(Costs *costs, const Layer *layer);
 
 /* One layer under one scheme, with its errors and predicted KL. */
 void cost_scoring(Costs *costs, const Calibration *calibration, size_t layer,
                   const PtqScheme *scheme, bool is_first);
+
+/* The same from a sample of its rows. */
+void cost_sampling(Costs *costs, const Calibration *calibration, size_t layer,
+                   const PtqScheme *scheme, bool is_first);
+
+/* Keeps `bytes` of rounded layers in the cache, and reads them `times` over. */
+void cost_rounded(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
+                  double bytes, double times);
 
 /* Quantizes a stage at a time under `schemes`, by layer, `times` over. */
 void cost_changes(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
@@ -56,6 +76,9 @@ void cost_changes(Costs *costs, const Calibration *calibration, const PtqScheme 
 void cost_comparison(Costs *costs, const Stream *held_out, double passes, double heads,
                      bool keeps_logits);
 
+/* The original model on some of the probe's tokens, on which plans are checked. */
+void cost_check(Costs *costs, const Stream *probe, size_t tokens);
+
 /* Operations a second on the threads in use. It takes a few milliseconds, and is timed by the
  * thread's own clock, so it tells what the machine would do if it were otherwise idle. */
-bool measure_rate(double *rate, Error *error);
+bool measure_rate(Precision precision, double *rate, Error *error);

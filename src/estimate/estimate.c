@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "estimate/costs.h"
+#include "estimate/economy.h"
 #include "study/corrections.h"
 #include "study/sweep.h"
 
@@ -68,13 +69,14 @@ static void add_calibration(Estimator *f) {
     const Model *model = f->study->model;
     const Calibration *calibration = &f->study->calibration;
     size_t last = SIZE_MAX;
+    double sums[BLOCK_LIMIT + 2] = {0};
     for (size_t i = 0; i < model->layer_count; i++)
         if (model_has_curvature(model, i) &&
-            cost_curvature(&f->costs, calibration, i, f->needs[i]) && model_can_run(model))
+            cost_curvature(&f->costs, calibration, i, f->needs[i], sums) && model_can_run(model))
             last = size_min(last, model->layers[i].stage);
     cost_calibration(&f->costs, calibration, f->wanted, last == SIZE_MAX ? 0 : model->stage_count);
     if (last != SIZE_MAX)
-        cost_backward(&f->costs, &calibration->stream, last, true);
+        cost_backward(&f->costs, &calibration->stream, last, true, sums);
 }
 
 /* The calibration and the backward pass for the wanted layers. */
@@ -94,7 +96,7 @@ static void add_shared_work(Estimator *f) {
     f->costs.tentative = study->probe_is_fitted; /* then its states are the calibration's */
     cost_states(&f->costs, &study->probe);
     f->costs.tentative = false;
-    cost_backward(&f->costs, &study->probe, last, study->probe_is_fitted);
+    cost_backward(&f->costs, &study->probe, last, study->probe_is_fitted, NULL);
 }
 
 static void add_scoring(Estimator *f, const Candidates *candidates, const bool *pending) {
@@ -103,11 +105,12 @@ static void add_scoring(Estimator *f, const Candidates *candidates, const bool *
     memset(f->wanted, false, candidates->model->layer_count);
     for (size_t i = 0; i < candidates->model->layer_count; i++) {
         const SchemeList *choices = &candidates->layers[i].choices;
+        bool is_sampled = study_samples_layer(study, candidates, i);
         for (size_t choice = 0; choice < choices->count; choice++) {
             if (!pending[i * SCHEME_LIST_LIMIT + choice])
                 continue;
-            cost_scoring(&f->costs, &study->calibration, i, &choices->schemes[choice],
-                         !f->wanted[i]);
+            (is_sampled ? cost_sampling : cost_scoring)(&f->costs, &study->calibration, i,
+                                                        &choices->schemes[choice], !f->wanted[i]);
             f->wanted[i] = true;
         }
         f->needs[i] = f->wanted[i] ? candidates_gradient_needs(candidates, i) : 0;
@@ -238,49 +241,109 @@ static bool add_export(Estimator *f, const Plan *plan, const ExportFormat *forma
     return candidates && add_candidates(f, candidates, &(Workload){0}, error);
 }
 
-/* Each phase after the first rounds the whole model some times, and runs the held-out text, or a
- * share of that many tokens, some times. */
-static void add_later_phases(Estimator *f, const Workload *workload) {
-    const Study *study = f->study;
+/* How often a phase after the first does each thing to the whole model. */
+typedef struct {
+    double roundings, recalls;
+    double passes;   /* over the held-out text, or as many tokens */
+    double descents; /* under a lean economy: backward passes, to round */
+} Times;
+
+static void count_times(const Study *study, const Workload *workload, Times times[PHASES]) {
+    const double new_layers = 0.5;  /* of a corrected plan, against its draft */
+    const double single_pass = 0.6; /* a lone layer is measured from its own block on */
+    const double baseline = 0.5;    /* its rounding is plain */
     double files = (double)workload->deliveries, searches = (double)workload->evaluations;
-    double checks = workload->is_checked, changes = !plan_keeps_all(workload->plan);
+    double checks = workload->is_checked, chooses = workload->candidates != NULL;
     double share = (double)size_min(CHECK_TOKENS, windows_tokens(study->probe.windows)) /
                    (double)windows_tokens(study->held_out.windows);
-    const double roundings[PHASES] = {[PHASE_CHECKING] = checks,
-                                      [PHASE_COMPARING] = 2 * checks * files + searches,
-                                      [PHASE_MEASURING] = 1.5 * files,
-                                      [PHASE_EXPORTING] = files};
-    const double passes[PHASES] = {[PHASE_CHECKING] =
-                                       checks * share * (MEASURED_ALONE + USUAL_GROUPS),
-                                   [PHASE_COMPARING] = 2 * checks * files * share + searches,
-                                   [PHASE_MEASURING] = 2 * files};
-    double all_roundings = 0, all_passes = 0, before = f->costs.operations;
-    for (size_t i = 0; i < PHASES; i++) {
-        all_roundings += roundings[i];
-        all_passes += passes[i];
-    }
+    double groups =
+        single_pass * MEASURED_ALONE + USUAL_GROUPS + study->options.target->covers_tables;
+    double unrounded = checks || searches ? 0 : files;
+    times[PHASE_SCORING] = (Times){0};
+    times[PHASE_CHECKING] = (Times){checks, 0, checks * share * groups, checks};
+    times[PHASE_COMPARING] =
+        (Times){new_layers * (2 * checks * files + searches), checks * files + searches,
+                2 * checks * files * share + searches, checks * files + searches};
+    times[PHASE_MEASURING] =
+        (Times){unrounded + baseline * files, files - unrounded, 2 * files, chooses * unrounded};
+    times[PHASE_EXPORTING] = (Times){.recalls = files};
+}
+
+static void add_later_phases(Estimator *f, const Workload *workload) {
+    const Study *study = f->study;
+    const Calibration *calibration = &study->calibration;
+    const PtqScheme *schemes = workload->plan->schemes;
+    bool changes = !plan_keeps_all(workload->plan), is_lean = calibration->economy.is_lean;
+    Times times[PHASES];
+    count_times(study, workload, times);
+    double all_passes = 0, copies = 0;
     f->costs.tentative = true; /* the cache may have the measurements */
-    cost_changes(&f->costs, &f->study->calibration, workload->plan->schemes, all_roundings);
-    double rounded = f->costs.operations;
+    for (size_t i = 0; i < PHASES; i++) {
+        double before = f->costs.operations;
+        cost_changes(&f->costs, calibration, schemes, times[i].roundings);
+        cost_rounded(&f->costs, calibration, schemes, 0, times[i].recalls);
+        cost_curvature_again(&f->costs, calibration, schemes, is_lean * times[i].descents);
+        if (is_lean && i == PHASE_MEASURING && workload_needs_hessians(study, workload))
+            cost_hessians_again(&f->costs, calibration, 1);
+        f->phases[i] += f->costs.operations - before;
+        all_passes += times[i].passes;
+        copies += floor(times[i].roundings);
+    }
+    double file_bytes = fmax(workload->output_bytes / (double)workload->deliveries,
+                             plan_size(workload->plan).bytes);
+    cost_rounded(&f->costs, calibration, schemes,
+                 file_bytes * (is_lean ? fmin(copies, 1.5) : copies), 0);
+    double before = f->costs.operations;
+    if (workload->is_checked)
+        cost_check(&f->costs, &study->probe, CHECK_TOKENS);
     cost_comparison(&f->costs, &study->held_out, changes * all_passes, changes * all_passes,
-                    changes > 0);
+                    changes);
     f->costs.tentative = false;
     for (size_t i = 0; i < PHASES; i++)
-        f->phases[i] += (rounded - before) * roundings[i] / all_roundings +
-                        (f->costs.operations - rounded) * passes[i] / all_passes;
+        f->phases[i] += (f->costs.operations - before) * times[i].passes / all_passes;
 }
 
 static bool add_deliveries(Estimator *f, const Workload *workload, Error *error) {
+    double share = workload->is_shard ? 1 / (double)f->study->options.shard.count : 0;
     if (!study_need_held_out(f->study, f->progress, error))
         return false;
     if (workload->candidates ? !add_candidates(f, workload->candidates, &(Workload){0}, error)
-                             : !add_changes(f, workload->plan, 0, error))
+                             : !add_changes(f, workload->plan, share, error))
         return false;
+    if (workload->is_shard && !workload->candidates)
+        cost_rounded(&f->costs, &f->study->calibration, workload->plan->schemes,
+                     share * plan_size(workload->plan).bytes, 0);
+    if (workload->is_shard)
+        return true;
     f->phases[PHASE_SCORING] = f->costs.operations;
     add_later_phases(f, workload);
     add_checkpoint(f, workload->plan, workload->format->weights == EXPORTS_FLOATS);
     Need *output = &f->costs.estimate.output;
     output->expected = fmax(output->expected, workload->output_bytes);
+    return true;
+}
+
+/* As the TUI scores its first scheme; where the history has results, no key waits for them. */
+static void add_first_ranking(Estimator *f) {
+    Study *study = f->study;
+    PtqScheme usual = ptq_scheme_default();
+    for (size_t i = 0; i < study->model->layer_count; i++) {
+        f->wanted[i] = study->model->layers[i].role == ROLE_BLOCK;
+        if (f->wanted[i] && !(study_is_ready(study, i) && study_has_gradients(study, i)))
+            cost_scoring(&f->costs, &study->calibration, i, &usual, true);
+    }
+    add_shared_work(f);
+}
+
+/* Some of a block's work is no matmul. */
+static bool measure_rates(Estimator *f, double *rate, Error *error) {
+    const double other_work = 0.2;
+    double bf16_rate = 1;
+    bool is_bf16 = f->study->options.precision == PRECISION_BF16;
+    if (!measure_rate(PRECISION_F32, rate, error) ||
+        (is_bf16 && !measure_rate(PRECISION_BF16, &bf16_rate, error)))
+        return false;
+    f->costs.bf16_time = other_work + (1 - other_work) * *rate / bf16_rate;
     return true;
 }
 
@@ -306,7 +369,7 @@ static bool add_workload(Estimator *f, const Workload *workload, Error *error) {
     if (profiled)
         cost_calibration(&f->costs, &f->study->calibration, f->wanted, 0);
     else
-        add_all_inputs(f);
+        add_first_ranking(f);
     return true;
 }
 
@@ -318,11 +381,12 @@ bool study_estimate(Study *study, const Workload *workload, JobEstimate *estimat
     Estimator f = {
         .study = study, .progress = progress, .wanted = wanted, .needs = needs, .schemes = schemes};
     double rate;
-    if (!wanted || !schemes || !needs || !measure_rate(&rate, error) ||
+    if (!wanted || !schemes || !needs || !measure_rates(&f, &rate, error) ||
         !add_workload(&f, workload, error))
         return false;
     *estimate = f.costs.estimate;
     estimate->seconds = f.costs.operations / rate;
+    estimate->first_block_seconds = f.costs.first_block / rate;
     for (size_t i = 0; i < PHASES; i++)
         estimate->phase_seconds[i] = f.phases[i] / rate;
     estimate->memory.expected += BASE_MEMORY;

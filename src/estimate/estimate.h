@@ -8,7 +8,8 @@
 
 #define LONG_JOB_SECONDS 20
 
-/* What does not apply is zero. With nothing set, every layer is calibrated, as the TUI does. */
+/* What does not apply is zero. With nothing set, it is what the TUI does before every layer has a
+ * predicted KL. */
 typedef struct {
     const Layer *profiled; /* only its weights and input are looked at */
     /* Scored as study_sweep would, less what the history has; or, if `afresh`, as trials. */
@@ -23,6 +24,7 @@ typedef struct {
      * beside a baseline and exported. `evaluations` then counts a search's alone. */
     size_t deliveries;
     bool is_checked;
+    bool is_shard; /* it ends once its part of the candidates is scored, or of the plan rounded */
     double output_bytes; /* of them all */
 } Workload;
 
@@ -40,12 +42,17 @@ typedef struct {
     Need output;
     Need largest_file; /* in the cache */
     double seconds;
+    double first_block_seconds; /* of the calibration; 0 if it has nothing to do */
     double phase_seconds[PHASES];
 } JobEstimate;
 
 /* Reads the texts and hashes the checkpoint, but runs no text through the model and creates no
  * history. */
 bool study_estimate(Study *study, const Workload *workload, JobEstimate *estimate,
+                    const Progress *progress, Error *error);
+
+/* Chooses what the job leaves out and what it keeps in the cache, and estimates it under that. */
+bool study_plan_job(Study *study, const Workload *workload, JobEstimate *estimate,
                     const Progress *progress, Error *error);
 
 /* Fails where a lower bound cannot be met, and gives a notice where only the expected need cannot.

@@ -1,6 +1,7 @@
 sources += files(
   'advice.c',
   'costs.c',
+  'economy.c',
   'estimate.c',
   'pace.c',
   'schedule.c',

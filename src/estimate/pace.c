@@ -7,12 +7,32 @@
 
 enum { SECONDS_WATCHED = 10, SECONDS_WORTH_SAYING = 60, TIMES_OFF = 2 };
 
+/* A shorter block says more about page faults than about the machine's load. */
+#define LEAST_TELLING_SECONDS 0.5
+
+double pace_of_first_block(Pace *pace, const char *activity, double done, double now) {
+    if (pace->block_estimated == 0 || !activity || strcmp(activity, "calibrating") != 0)
+        return 0;
+    if (pace->block_began == 0) {
+        pace->block_began = now;
+        pace->block_number = done;
+    }
+    double blocks = done - pace->block_number, spent = now - pace->block_began;
+    if (blocks < 1 || spent < LEAST_TELLING_SECONDS)
+        return 0;
+    double factor = spent / blocks / pace->block_estimated;
+    pace->block_estimated = 0;
+    pace->estimated *= factor;
+    return factor;
+}
+
 char *pace_correct(Pace *pace, const char *activity, double done, double total, double now,
                    char *line, size_t capacity) {
     if (!activity || pace->estimated == 0)
         return NULL;
     if (strcmp(activity, pace->activity) != 0 || done < pace->first_done) {
-        *pace = (Pace){pace->estimated, pace->began, .first_done = done};
+        pace->first_done = done;
+        pace->since = 0;
         text_format(pace->activity, sizeof pace->activity, "%s", activity);
     } else if (pace->since == 0 && done > pace->first_done) {
         /* The first step may hold work for all the others, such as calibration. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "eval/rounded.h"
 #include "eval/smoothing.h"
 #include "format/tensor.h"
 #include "forward/fold.h"
@@ -235,6 +236,30 @@ void stage_changes_free(StageChanges *changes) {
     free(changes->steps);
     free((void *)changes->layers);
     *changes = (StageChanges){0};
+}
+
+bool stage_round_ahead(Calibration *calibration, const PtqScheme *schemes, size_t count,
+                       size_t stage, const Progress *progress, Error *error) {
+    const Model *model = calibration->stream.model;
+    size_t layers = model->stages[stage].layer_count, used = 0;
+    AUTO_FREE EntryName *entries = memory_new(count * layers, sizeof *entries, error);
+    bool ok = entries != NULL, has_rounded = false;
+    for (size_t i = 0; ok && i < count; i++) {
+        StageChanges changes;
+        ok = stage_changes_make(&changes, calibration, schemes + i * model->layer_count, stage, 0,
+                                progress, error);
+        for (size_t place = 0; ok && place < layers; place++) {
+            const QuantizedLayer *layer = changes.layers[place];
+            if (!layer || !layer->entry.text[0])
+                continue;
+            entries[used++] = layer->entry;
+            has_rounded |= !layer->is_recalled;
+        }
+        stage_changes_free(&changes);
+    }
+    if (ok && has_rounded && calibration->economy.is_lean)
+        ok = rounded_keep_only(calibration, stage, entries, used, error);
+    return ok;
 }
 
 Stage *stage_changes_open(const StageChanges *changes, const Model *model, size_t length,

@@ -30,6 +30,11 @@ bool stage_changes_make(StageChanges *changes, Calibration *calibration, const P
                         size_t stage, unsigned want, const Progress *progress, Error *error);
 void stage_changes_free(StageChanges *changes);
 
+/* Rounds the stage into the cache under each of schemes[count, layers], while its matrices are at
+ * hand. If a lean economy has to round anything, the stage's other roundings make way. */
+bool stage_round_ahead(Calibration *calibration, const PtqScheme *schemes, size_t count,
+                       size_t stage, const Progress *progress, Error *error);
+
 /* A stage that runs with the changes, which must outlive it. */
 Stage *stage_changes_open(const StageChanges *changes, const Model *model, size_t length,
                           Error *error);

@@ -11,7 +11,8 @@
 #include "forward/head.h"
 #include "forward/pointwise.h"
 
-enum { KEPT_LOGIT_BYTES = 2000000000 };
+/* The original's logits may take one part in so many of the cache. */
+enum { LOGIT_SHARE = 8 };
 
 typedef struct {
     const Stream *stream;
@@ -19,6 +20,7 @@ typedef struct {
     const PtqScheme *schemes;
     const WeightSource *source;
     Positions positions;
+    bool skips_chain;
     Cursor base;
     Blob changed; /* the quantized model's hidden states; none while they equal the base's */
     float *head;
@@ -207,7 +209,9 @@ static bool run_stage(Comparison *c, size_t index, const Progress *progress, Err
         changes.layers[last] = NULL;
     }
     stage_changes_free(&changes);
-    if (!ok || !cursor_seek(&c->base, index + 1, progress, error))
+    if (!ok || c->skips_chain)
+        return ok;
+    if (!cursor_seek(&c->base, index + 1, progress, error))
         return false;
     if (index < c->evaluation->blocks)
         c->evaluation->chain[index] = hidden_error(c);
@@ -252,14 +256,15 @@ static bool score_tokens(Comparison *c, size_t first, size_t count, TokenScore *
 size_t kept_logits_size(const Stream *held_out) {
     const Layer *head = &held_out->model->layers[held_out->model->head_layer];
     size_t bytes = windows_tokens(held_out->windows) * head->rows * sizeof(float);
-    return bytes <= KEPT_LOGIT_BYTES ? bytes : 0;
+    return bytes <= cache_limit() / LOGIT_SHARE ? bytes : 0;
 }
 
 static bool score(Comparison *c, const Progress *progress, Error *error) {
     const Model *model = c->stream->model;
     const Windows *windows = c->stream->windows;
     const Layer *head = &model->layers[model->head_layer];
-    if (!(c->head = layer_load(head, error)) ||
+    bool runs_original = !c->quantized_head || !c->kept_logits || !c->kept_logits->data;
+    if ((runs_original && !(c->head = layer_load(head, error))) ||
         !(c->base_logits = memory_floats(LOGIT_TOKENS, head->rows, error)) ||
         !(c->logits = memory_floats(LOGIT_TOKENS, head->rows, error)) ||
         !(c->scores = memory_new(windows_tokens(windows), sizeof *c->scores, error)))
@@ -304,6 +309,7 @@ bool evaluate(const EvaluationRequest *request, Evaluation *evaluation, const Pr
                     .schemes = schemes,
                     .source = request->source,
                     .positions = request->positions,
+                    .skips_chain = request->skips_chain,
                     .base = {.stream = request->held_out},
                     .kept_logits = request->base_logits,
                     .evaluation = evaluation};

@@ -23,6 +23,7 @@ typedef struct {
     Blob *base_logits;
     const WeightSource *source; /* optional, in place of the quantizer and the schemes */
     Positions positions;
+    bool skips_chain; /* which saves reading, or making again, the original's state at each block */
 } EvaluationRequest;
 
 /* The size of `base_logits`; 0 where they are too large to keep, and are computed each time. */

@@ -8,6 +8,8 @@ sources += files(
   'prepared_layer.c',
   'quantized.c',
   'quantizer.c',
+  'rounded.c',
+  'row_sample.c',
   'smoothing.c',
   'tally.c',
 )

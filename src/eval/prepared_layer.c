@@ -60,6 +60,7 @@ void prepared_layer_free(PreparedLayer *prepared) {
         return;
     if (prepared->h)
         ptq_hessian_free(prepared->hessian);
+    ptq_hessian_free(prepared->diagonal);
     input_release(prepared->input);
     ptq_weights_free(prepared->weights);
     free(prepared->values);
@@ -95,40 +96,54 @@ bool prepared_layer_calibrate(PreparedLayer *prepared, Calibration *calibration,
     if (layer_is_table(layer) && !prepared->frequencies &&
         !(prepared->frequencies = count_look_ups(layer, calibration->stream.windows, error)))
         return false;
-    if (model_has_input(calibration->stream.model, prepared->index)) {
-        Input *input = calibration_input(calibration, prepared->index, progress, error);
-        if (!input ||
-            (!input->hessian &&
-             !layer_check(layer, ptq_hessian_new(&input->hessian, input->h, input->columns),
-                          error))) {
-            input_release(input);
-            return false;
-        }
-        prepared->input = input;
-        prepared->hessian = input->hessian;
-    }
+    if (model_has_input(calibration->stream.model, prepared->index) &&
+        !(prepared->input = calibration_input(calibration, prepared->index, progress, error)))
+        return false;
     prepared->calibration = calibration;
     return true;
 }
 
 /* The H of x / divisors. */
 static float *divide_hessian(const float *h, const float *divisors, size_t n, Error *error) {
-    float *divided = memory_floats(n, n, error);
+    float *divided = memory_floats(ptq_lower_count(n), 1, error);
     if (!divided)
         return NULL;
-#pragma omp parallel for
+#pragma omp parallel for schedule(dynamic, 64)
     for (size_t i = 0; i < n; i++)
-        for (size_t j = 0; j < n; j++)
-            divided[i * n + j] = h[i * n + j] / (divisors[i] * divisors[j]);
+        for (size_t j = 0, row = ptq_lower_count(i); j <= i; j++)
+            divided[row + j] = h[row + j] / (divisors[i] * divisors[j]);
     return divided;
 }
 
-static bool rescale_hessian(PreparedLayer *prepared, Error *error) {
+bool prepared_layer_add_hessian(PreparedLayer *prepared, const Progress *progress, Error *error) {
+    Input *input = prepared->input;
     size_t n = prepared->layer->columns;
-    prepared->hessian = NULL;
-    prepared->h = divide_hessian(prepared->input->h, prepared->divisors, n, error);
-    return prepared->h &&
-           layer_check(prepared->layer, ptq_hessian_new(&prepared->hessian, prepared->h, n), error);
+    if (!input || prepared->hessian)
+        return true;
+    if (!input_add_hessian(prepared->calibration, prepared->index, input, progress, error))
+        return false;
+    if (!prepared->divisors) {
+        PtqStatus status =
+            input->hessian ? PTQ_OK : ptq_hessian_of_lower(&input->hessian, input->h, n);
+        prepared->hessian = input->hessian;
+        return layer_check(prepared->layer, status, error);
+    }
+    if (!prepared->h && !(prepared->h = divide_hessian(input->h, prepared->divisors, n, error)))
+        return false;
+    return layer_check(prepared->layer, ptq_hessian_of_lower(&prepared->hessian, prepared->h, n),
+                       error);
+}
+
+static bool add_diagonal(PreparedLayer *prepared, Error *error) {
+    size_t n = prepared->layer->columns;
+    if (!prepared->input || prepared->diagonal)
+        return true;
+    AUTO_FREE float *diagonal = memory_copy_floats(prepared->input->diagonal, n, error);
+    for (size_t c = 0; diagonal && prepared->divisors && c < n; c++)
+        diagonal[c] /= prepared->divisors[c] * prepared->divisors[c];
+    return diagonal &&
+           layer_check(prepared->layer, ptq_hessian_of_diagonal(&prepared->diagonal, diagonal, n),
+                       error);
 }
 
 static bool check_curvature(const Layer *layer, PtqStatus status, const char *word,
@@ -153,7 +168,7 @@ static bool add_fisher(PreparedLayer *prepared, const Progress *progress, Error 
         if (!prepared->fisher_values)
             return false;
     }
-    PtqStatus status = ptq_hessian_new(
+    PtqStatus status = ptq_hessian_of_lower(
         &prepared->fisher, prepared->divisors ? prepared->fisher_values : entry->data, n);
     return check_curvature(prepared->layer, status, "fisher", progress, error);
 }
@@ -191,17 +206,29 @@ bool prepared_layer_share_peak(PreparedLayer *prepared, const PtqScheme *scheme,
                                Rescaling rescaling, Error *error) {
     if (prepared->shares_peak || !ptq_scheme_shares_peak(scheme))
         return true;
-    float peak;
     rescaling.columns = prepared->divisors;
-    prepared->shares_peak = fused_peak(prepared->model, prepared->index, rescaling, &peak, error);
+    prepared->shares_peak =
+        fused_peak(prepared->model, prepared->index, rescaling, &prepared->peak, error);
     if (prepared->shares_peak)
-        ptq_weights_share_peak(prepared->weights, peak);
+        ptq_weights_share_peak(prepared->weights, prepared->peak);
     return prepared->shares_peak;
 }
 
+bool prepared_layer_add_steering(PreparedLayer *prepared, const PtqScheme *scheme,
+                                 const Progress *progress, Error *error) {
+    if (!prepared_layer_add_curvature(prepared, scheme, progress, error))
+        return false;
+    if (prepared->hessian ||
+        (prepared->fisher && ptq_scheme_needs_gradients(scheme) & PTQ_NEEDS_FISHER))
+        return true;
+    return ptq_scheme_needs_factor(scheme) ? prepared_layer_add_hessian(prepared, progress, error)
+                                           : add_diagonal(prepared, error);
+}
+
 PtqProblem prepared_layer_problem(const PreparedLayer *prepared) {
-    return (PtqProblem){prepared->weights, prepared->hessian, prepared->fisher,
-                        prepared->original->coupling, .row_divisors = prepared->output_divisors};
+    return (PtqProblem){
+        prepared->weights, prepared->hessian ? prepared->hessian : prepared->diagonal,
+        prepared->fisher, prepared->original->coupling, .row_divisors = prepared->output_divisors};
 }
 
 static bool rescale_weights(PreparedLayer *prepared, const float *output_divisors, Error *error) {
@@ -231,7 +258,6 @@ PreparedLayer *prepared_layer_rescale(PreparedLayer *original, const float *inpu
         return NULL;
     prepared->original = original;
     prepared->calibration = original->calibration;
-    prepared->hessian = original->hessian;
     if ((prepared->input = original->input))
         prepared->input->references++;
     prepared->divisors =
@@ -241,8 +267,6 @@ PreparedLayer *prepared_layer_rescale(PreparedLayer *original, const float *inpu
     bool filled =
         (prepared->divisors || !input_divisors) && (prepared->output_divisors || !output_divisors);
     filled = filled && rescale_weights(prepared, output_divisors, error);
-    if (filled && input_divisors && prepared->input)
-        filled = rescale_hessian(prepared, error);
     return finish_prepared(prepared, filled, error);
 }
 

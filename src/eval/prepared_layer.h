@@ -15,12 +15,15 @@ struct PreparedLayer {
     float *bias;   /* may be NULL */
     PtqWeights *weights;
     bool shares_peak; /* whether `weights` has been told its fused layers' */
+    float peak;
 
     /* These are NULL until the prepared layer is calibrated, and where the layer has none. */
     Calibration *calibration;
     Input *input;
-    PtqHessian *hessian;
     float *frequencies; /* [rows] of a table; they sum to 1 */
+
+    /* On demand: the input's H or, where that is enough to round, its diagonal. */
+    PtqHessian *hessian, *diagonal;
 
     /* A rescaled prepared layer has W·diag(divisors), and an H of its own for X / divisors. */
     PreparedLayer *original; /* itself, unless it is rescaled */
@@ -46,10 +49,17 @@ void prepared_layer_free(PreparedLayer *prepared);
 bool prepared_layer_calibrate(PreparedLayer *prepared, Calibration *calibration,
                               const Progress *progress, Error *error);
 
+/* Long, unless calibration_has_hessian. What measuring a calibrated layer's errors needs. */
+bool prepared_layer_add_hessian(PreparedLayer *prepared, const Progress *progress, Error *error);
+
 /* Long, unless curvature_has. Attaches what the scheme needs of the gradients to a calibrated
  * layer. Where they are of no use, a notice says so and the word has no effect. */
 bool prepared_layer_add_curvature(PreparedLayer *prepared, const PtqScheme *scheme,
                                   const Progress *progress, Error *error);
+
+/* Long. The least that rounding needs: the gradients' matrices, and H only if none stands in. */
+bool prepared_layer_add_steering(PreparedLayer *prepared, const PtqScheme *scheme,
+                                 const Progress *progress, Error *error);
 
 /* Tells the weights their fused layers' peak, once, if the scheme needs that. `rescaling.columns`
  * is filled in here. */

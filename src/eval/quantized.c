@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "eval/rounded.h"
 
 static bool forward(const Substitute *self, const float *x, size_t tokens, float *y,
                     const Progress *progress, Error *error) {
@@ -54,7 +55,7 @@ static float *channel_ranges(const Input *input, float spread, Error *error) {
         ranges[c] = fminf(first->low, rest->low);
         ranges[input->columns + c] = fmaxf(first->high, rest->high);
         if (spread > 0)
-            ranges[c] = fminf(ranges[c], -spread * sqrtf(input->h[c * input->columns + c]));
+            ranges[c] = fminf(ranges[c], -spread * sqrtf(input->diagonal[c]));
     }
     return ranges;
 }
@@ -97,23 +98,45 @@ static bool poll_coupling(void *progress, double share) {
     return progress_poll(progress, &ignored);
 }
 
+static bool solve(PtqResult *result, PreparedLayer *prepared, const PtqScheme *scheme,
+                  unsigned want, const Progress *progress, Error *error) {
+    if (!prepared_layer_add_steering(prepared, scheme, progress, error))
+        return false;
+    PtqProblem problem = prepared_layer_problem(prepared);
+    problem.report = want & PTQ_SKIP_OUTPUT_ERROR ? poll_coupling : report_coupling;
+    problem.context = (void *)progress;
+    return layer_check(prepared->layer,
+                       ptq_solve(&problem, scheme, want, cancel_of(progress), result), error);
+}
+
+/* What comes from the cache has no errors, so only a caller that skips them is served from it. */
+static bool round_weights(QuantizedLayer *quantized, PreparedLayer *prepared, unsigned want,
+                          const Progress *progress, Error *error) {
+    const PtqScheme *scheme = &quantized->scheme;
+    PtqResult *result = &quantized->result;
+    if (!(want & PTQ_SKIP_OUTPUT_ERROR) || !prepared->calibration ||
+        !rounded_is_kept(prepared->calibration, prepared->index, scheme))
+        return solve(result, prepared, scheme, want, progress, error);
+    quantized->entry = rounded_name(prepared, scheme);
+    if (!rounded_recall(prepared, scheme, want, result, error))
+        return false;
+    quantized->is_recalled = result->row_weight_error != NULL;
+    if (quantized->is_recalled)
+        return true;
+    return solve(result, prepared, scheme, want | PTQ_WANT_CODES, progress, error) &&
+           rounded_keep(prepared, scheme, result, error);
+}
+
 static bool fill(QuantizedLayer *quantized, PreparedLayer *prepared, unsigned want,
                  const Progress *progress, Error *error) {
     const Layer *layer = prepared->layer;
     const PtqScheme *scheme = &quantized->scheme;
     bool is_integer = ptq_scheme_is_integer(scheme) && !layer_is_table(layer);
-    PtqResult *result = &quantized->result;
-    if (!prepared_layer_add_curvature(prepared, scheme, progress, error))
-        return false;
+    const PtqResult *result = &quantized->result;
     if (!prepared_layer_share_peak(prepared, scheme, (Rescaling){0}, error))
         return false;
-    PtqProblem problem = prepared_layer_problem(prepared);
-    problem.report = want & PTQ_SKIP_OUTPUT_ERROR ? poll_coupling : report_coupling;
-    problem.context = (void *)progress;
-    if (!layer_check(layer,
-                     ptq_solve(&problem, scheme, want | (is_integer ? PTQ_WANT_CODES : 0),
-                               cancel_of(progress), result),
-                     error))
+    if (!round_weights(quantized, prepared, want | (is_integer ? PTQ_WANT_CODES : 0), progress,
+                       error))
         return false;
     if ((prepared->bias &&
          !(quantized->bias = memory_copy_floats(prepared->bias, layer->rows, error))) ||

@@ -14,6 +14,8 @@ typedef struct {
     float *divisors;          /* of the input; NULL without smoothing, or once it is folded */
     PtqActivationGrid grid;   /* with activation words */
     PtqIntegerLayer *integer; /* where the scales factor out */
+    EntryName entry;          /* where the cache keeps its rounding; else empty */
+    bool is_recalled;         /* from there */
 } QuantizedLayer;
 
 /* `want` is PTQ_WANT_ flags; a forward pass needs the values. The prepared layer must be calibrated

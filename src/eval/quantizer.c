@@ -31,6 +31,7 @@ static void begin_sequence(Quantizer *quantizer) {
     const CacheSet *plain = &quantizer->plain->stream.cache_set;
     *stream = quantizer->plain->stream;
     quantizer->own.seed = quantizer->plain->seed;
+    quantizer->own.economy = quantizer->plain->economy;
     quantizer->own.unquantized = &quantizer->plain->stream;
     stream->advance = advance;
     stream->context = quantizer;

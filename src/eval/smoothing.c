@@ -26,11 +26,11 @@ static bool find_input_sizes(Calibration *calibration, size_t layer, bool by_pea
         return false;
     /* An expert's own few tokens may leave a channel all but dead; its H has the others too. */
     bool is_blended = calibration->stream.model->layers[layer].slot == SLOT_EXPERT_DOWN;
-    for (size_t c = 0, n = input->columns; c < n; c++) {
+    for (size_t c = 0; c < input->columns; c++) {
         float peak = fmaxf(channel_peak(&input->first->channels[c]),
                            channel_peak(&input->rest->channels[c]));
         if (is_blended)
-            sizes[c] = by_peak ? fmaxf(peak, sqrtf(input->h[c * n + c])) : input->h[c * n + c];
+            sizes[c] = by_peak ? fmaxf(peak, sqrtf(input->diagonal[c])) : input->diagonal[c];
         else
             sizes[c] = by_peak ? peak : (float)input->energies[c];
     }
@@ -159,4 +159,20 @@ float *smoothing_divisors(Calibration *calibration, size_t layer, const PtqSchem
         return divisors;
     free(divisors);
     return NULL;
+}
+
+PreparedLayer *smoothing_rescale(PreparedLayer *original, const PtqScheme *scheme,
+                                 PreparedLayer **rescaled, PtqScheme *rescaling,
+                                 const Progress *progress, Error *error) {
+    if (!smoothing_applies(original->model, original->index, scheme))
+        return original;
+    if (*rescaled && ptq_schemes_rescale_alike(rescaling, scheme))
+        return *rescaled;
+    prepared_layer_free(*rescaled);
+    *rescaled = NULL;
+    AUTO_FREE float *divisors =
+        smoothing_divisors(original->calibration, original->index, scheme, progress, error);
+    *rescaled = divisors ? prepared_layer_rescale(original, divisors, NULL, error) : NULL;
+    *rescaling = *scheme;
+    return *rescaled;
 }

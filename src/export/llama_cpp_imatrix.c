@@ -61,7 +61,7 @@ static bool sum_squares(Calibration *calibration, size_t index, float tokens, fl
     if (!input)
         return false;
     for (size_t c = 0; c < n; c++)
-        sums[c] = input->h[gguf_source_column(model, layer->slot, c) * (n + 1)] * tokens;
+        sums[c] = input->diagonal[gguf_source_column(model, layer->slot, c)] * tokens;
     input_release(input);
     return floats_find_not_finite(sums, n) == n ||
            error_set(error, "%s: the squares of its inputs overflow", layer->name);

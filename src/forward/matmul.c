@@ -204,14 +204,3 @@ bool gram_add_weighted(float *gram, const float *x, const float *weights, size_t
     }
     return gram_add(gram, scaled, tokens, columns, precision, progress, error);
 }
-
-void gram_finish(float *gram, size_t columns, float scale) {
-    enum { BAND = 16 };
-#pragma omp parallel for schedule(dynamic)
-    for (size_t band = 0; band < columns; band += BAND)
-        for (size_t row = band; row < columns; row++)
-            for (size_t column = band; column < size_min(band + BAND, row + 1); column++) {
-                float value = gram[row * columns + column] * scale;
-                gram[row * columns + column] = gram[column * columns + row] = value;
-            }
-}

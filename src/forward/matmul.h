@@ -38,6 +38,3 @@ bool gram_add(float *gram, const float *x, size_t tokens, size_t columns, Precis
 /* The same with each token's term times weights[t], which is not negative. */
 bool gram_add_weighted(float *gram, const float *x, const float *weights, size_t tokens,
                        size_t columns, Precision precision, const Progress *progress, Error *error);
-
-/* Scales the lower triangle and mirrors it into the upper. */
-void gram_finish(float *gram, size_t columns, float scale);

@@ -15,15 +15,16 @@ bool stage_add_tallies(const Stage *stage, ValueTally *tallies, size_t count, si
             const float *x = stage->values[tally->value].data + start * width;
             profile_add(tally->first, x, 1, first_token + start);
             profile_add(tally->rest, x + width, length - 1, first_token + start + 1);
+            add_squares(tally->first_energies, x, 1, width);
             add_squares(tally->energies, x + width, length - 1, width);
         }
         if (!progress_poll(progress, error))
             return false;
     }
     for (const ValueTally *tally = tallies; tally < tallies + count; tally++)
-        if (!gram_add(tally->gram, stage->values[tally->value].data, tokens,
-                      program_width(stage->program, tally->value), stage->precision, progress,
-                      error))
+        if (tally->gram && !gram_add(tally->gram, stage->values[tally->value].data, tokens,
+                                     program_width(stage->program, tally->value), stage->precision,
+                                     progress, error))
             return false;
     return true;
 }

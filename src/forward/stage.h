@@ -48,9 +48,9 @@ void stage_copy_gradient(const Stage *stage, size_t value, float *out);
 /* Sums over the tokens of one value. */
 typedef struct {
     size_t value;
-    Profile *first, *rest; /* each window's first token, and the others */
-    float *gram;           /* as gram_add leaves it */
-    double *energies;      /* Σ x² by channel, without the first tokens */
+    Profile *first, *rest;             /* each window's first token, and the others */
+    float *gram;                       /* as gram_add leaves it; NULL if it is not wanted */
+    double *energies, *first_energies; /* Σ x² by channel: without the first tokens, and of those */
 } ValueTally;
 
 bool stage_add_tallies(const Stage *stage, ValueTally *tallies, size_t count, size_t first_token,

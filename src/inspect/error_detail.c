@@ -51,7 +51,7 @@ static void add_weight_terms(ErrorDetail *detail, const PreparedLayer *prepared,
         float *change = values + row * n;
         for (size_t c = 0; c < n; c++) {
             change[c] -= prepared->values[row * n + c];
-            by_input[c] += change[c] * change[c] * (h ? h[c * n + c] : 1);
+            by_input[c] += change[c] * change[c] * (h ? h[ptq_lower_index(c, c)] : 1);
         }
         heat_map_add_row(&detail->map, layer, row, change);
     }

@@ -16,6 +16,7 @@ typedef struct {
     const Target *target; /* `any` unless the maker sets it; plans inherit it */
     Effort effort;        /* added to what is offered; pins stay as they are */
     bool sums_suffice;    /* for a tied stack of experts, so that a sample of it is scored */
+    bool samples_suffice; /* for a layer, so that a sample of its rows is scored */
     LayerCandidates layers[];
 } Candidates;
 

@@ -65,7 +65,7 @@ bool history_add_plan_layers(Store *store, Json *entry, Error *error) {
         " LEFT JOIN results ON results.id = ("
         "  SELECT results.id FROM runs CROSS JOIN results ON results.run = runs.id"
         "  WHERE identity = :identity AND layer = listed.key AND scheme = listed.value"
-        "  ORDER BY predicted_kl IS NULL LIMIT 1)";
+        "  ORDER BY predicted_kl IS NULL, output_error IS NULL LIMIT 1)";
     Json *rows = store_query(
         store, sql,
         JSON_OBJECT({"layers", json_share(json_member(json_member(entry, "plan"), "layers"))},

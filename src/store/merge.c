@@ -146,12 +146,33 @@ static bool is_usable_here(const Json *run) {
            strcmp(json_member_text(run, "kernel", ""), here.text) == 0;
 }
 
+/* A result of all rows takes the place of one from a sample. Its marks are merged as any are. */
+static bool replace_sample(Merge *merge, const Json *result, Error *error) {
+    if (json_member_integer(result, "sampled_rows") > 0)
+        return true;
+    Json *figures = json_copy(result);
+    json_remove(figures, "id");
+    json_remove(figures, "note");
+    json_remove(figures, "starred");
+    int64_t sampled = 0;
+    bool ok = figures ? store_integer(merge->store,
+                                      "SELECT sampled_rows FROM results"
+                                      " WHERE run = :run AND layer = :layer AND scheme = :scheme",
+                                      json_share(figures), &sampled, error)
+                      : error_set(error, "out of memory");
+    ok = ok && (!sampled || record_row(merge->store, "results", figures, NULL, error));
+    merge->added->results += sampled > 0;
+    json_free(figures);
+    return ok;
+}
+
 static bool merge_result(Merge *merge, Json *result, const Json *run, Error *error) {
     Json *measurements =
         source_rows(merge, "SELECT * FROM measurements WHERE result = :id", result, error);
     int64_t found = 0;
     bool ok =
         measurements && json_put(result, "run", json_integer(id_of(run)), error) &&
+        replace_sample(merge, result, error) &&
         store_integer(merge->store,
                       "UPDATE results SET predicted_kl = ifnull(predicted_kl, :predicted_kl),"
                       " measured_kl = ifnull(measured_kl, :measured_kl)"

@@ -9,13 +9,18 @@ typedef struct {
     const char *layer, *scheme;
 } ResultKey;
 
-/* The first such result that has a predicted KL, if `predicted`; its id is 0 if there is none. */
-bool recall_result(Store *store, const ResultKey *key, bool predicted, Result *result,
+/* Which results will do. */
+typedef struct {
+    bool needs_prediction, takes_samples;
+} ResultNeeds;
+
+/* The first such result; its id is 0 if there is none. */
+bool recall_result(Store *store, const ResultKey *key, ResultNeeds needs, Result *result,
                    Error *error);
 
 /* The same for all of a layer's schemes at once, but only id, scheme, predicted_kl and
  * expert_tokens, which is several times quicker. */
-Json *recall_predictions(Store *store, Hash identity, const char *layer, bool predicted,
+Json *recall_predictions(Store *store, Hash identity, const char *layer, ResultNeeds needs,
                          Error *error);
 
 /* A list of at most one row of the measurements table. The caller drops it. */

@@ -24,6 +24,8 @@ typedef struct {
     double kurtosis;      /* of the weights */
     double outlier_ratio; /* of the input; without one, of the weights */
     double expert_tokens; /* of an expert: the calibration tokens that are routed to it */
+    size_t
+        sampled_rows; /* if not 0, the predicted KL is from so many rows, and there are no errors */
     double damping;
     double factor_seconds, solve_seconds;
 } Result;

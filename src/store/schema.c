@@ -148,7 +148,8 @@ static const char *const migrations[] = {
     "ALTER TABLE evaluations ADD COLUMN by_file JSON TEXT;"
     "ALTER TABLE evaluations ADD COLUMN worst_tokens JSON TEXT;",
 
-    "ALTER TABLE runs ADD COLUMN precision TEXT NOT NULL DEFAULT 'f32';",
+    "ALTER TABLE runs ADD COLUMN precision TEXT NOT NULL DEFAULT 'f32';"
+    "ALTER TABLE results ADD COLUMN sampled_rows INTEGER NOT NULL DEFAULT 0;",
 };
 
 size_t schema_latest(void) {

@@ -99,34 +99,70 @@ static bool score_part(Corrections *c, const Plan *plan, const PtqScheme *part, 
     return true;
 }
 
-bool corrections_score(Corrections *c, const Plan *plan, double *kl, const Progress *progress,
-                       Error *error) {
-    return score_part(c, plan, NULL, kl, progress, error);
+bool corrections_compare(Corrections *c, const Plan *first, const Plan *second, double *first_kl,
+                         double *second_kl, const Progress *progress, Error *error) {
+    size_t layers = first->model->layer_count;
+    AUTO_FREE PtqScheme *both = memory_new(2 * layers, sizeof *both, error);
+    if (!both)
+        return false;
+    memcpy(both, first->schemes, layers * sizeof *both);
+    memcpy(both + layers, second->schemes, layers * sizeof *both);
+    return study_prepare_measurements(c->study, &c->stream, both, 2, progress, error) &&
+           score_part(c, first, NULL, first_kl, progress, error) &&
+           score_part(c, second, NULL, second_kl, progress, error);
 }
 
-/* `members` is by layer, and has at least one. `name` is for more than one. */
-static bool measure_group(Corrections *c, Candidates *candidates, const Plan *plan,
-                          const bool *members, const char *name, const Progress *progress,
-                          Error *error) {
-    const Model *model = plan->model;
-    AUTO_FREE PtqScheme *part = memory_new(model->layer_count, sizeof *part, error);
-    if (!part)
+/* Layers that are measured together, as one plan rounds them. */
+typedef struct {
+    const Plan *plan;
+    char name[TENSOR_MAX_NAME + 1]; /* for more than one layer */
+} Group;
+
+/* No layer is in two. Which they are does not depend on what they measure. */
+typedef struct {
+    Group *groups;
+    PtqScheme *parts; /* [count, layers]: keep for all but the members */
+    size_t *group_of; /* by layer: its group, from 1; or 0 */
+    size_t count, group_room, part_room;
+} Groups;
+
+/* `members` is by layer, and has at least one. */
+static bool add_group(Corrections *c, Groups *all, const Plan *plan, const bool *members,
+                      const char *name, Error *error) {
+    size_t layers = plan->model->layer_count, place = all->count;
+    if (!memory_reserve(&all->groups, &all->group_room, place + 1, sizeof(Group), error) ||
+        !memory_reserve(&all->parts, &all->part_room, (place + 1) * layers, sizeof(PtqScheme),
+                        error))
         return false;
+    all->count++;
+    all->groups[place].plan = plan;
+    text_format(all->groups[place].name, sizeof all->groups[place].name, "%s", name);
+    for (size_t i = 0; i < layers; i++) {
+        all->parts[place * layers + i] = members[i] ? plan->schemes[i] : scheme_keep();
+        all->group_of[i] = members[i] ? all->count : all->group_of[i];
+        c->is_measured[i] |= members[i];
+    }
+    return true;
+}
+
+static bool measure_group(Corrections *c, Candidates *candidates, const Groups *all, size_t place,
+                          const Progress *progress, Error *error) {
+    const Model *model = candidates->model;
+    const PtqScheme *part = all->parts + place * model->layer_count;
+    const char *name = all->groups[place].name;
     double predicted = 0, measured;
     size_t count = 0, last = 0;
-    for (size_t i = 0; i < model->layer_count; i++) {
-        part[i] = members[i] ? plan->schemes[i] : scheme_keep();
-        predicted += candidates_kl(candidates, i, &part[i]);
-        count += members[i];
-        last = members[i] ? i : last;
-    }
-    if (!score_part(c, plan, part, &measured, progress, error))
+    for (size_t i = 0; i < model->layer_count; i++)
+        if (all->group_of[i] == place + 1) {
+            predicted += candidates_kl(candidates, i, &part[i]);
+            count++;
+            last = i;
+        }
+    if (!score_part(c, all->groups[place].plan, part, &measured, progress, error))
         return false;
-    for (size_t i = 0; i < model->layer_count; i++) {
-        c->is_measured[i] |= members[i];
-        if (members[i] && is_telling(predicted, measured))
+    for (size_t i = 0; is_telling(predicted, measured) && i < model->layer_count; i++)
+        if (all->group_of[i] == place + 1)
             scale_predictions(&candidates->layers[i], measured / predicted);
-    }
     char text[PTQ_SCHEME_TEXT];
     return json_push(
         c->measurements,
@@ -167,8 +203,8 @@ static bool is_left(const Corrections *c, const Plan *plan, size_t layer) {
     return !c->is_measured[layer] && plan->schemes[layer].method != PTQ_KEEP;
 }
 
-bool corrections_measure(Corrections *c, Candidates *candidates, const Plan *plan,
-                         const Plan *cheaper, const Progress *progress, Error *error) {
+static bool list_groups(Corrections *c, const Candidates *candidates, const Plan *plan,
+                        const Plan *cheaper, Groups *all, Error *error) {
     const Model *model = plan->model;
     size_t layers = model->layer_count;
     AUTO_FREE bool *members = memory_new(layers, sizeof *members, error);
@@ -176,16 +212,14 @@ bool corrections_measure(Corrections *c, Candidates *candidates, const Plan *pla
     if (!members || !saved)
         return false;
     char name[TENSOR_MAX_NAME + 1];
-    ProgressPart part = {progress, ACTIVITY_CHECKING, 0, MEASURED_ALONE + USUAL_GROUPS + 1};
-    Progress inner = progress_part(&part);
-    for (; part.done < MEASURED_ALONE; part.done++) {
+    while (all->count < MEASURED_ALONE) {
         size_t set = most_favoured(c, candidates, plan, cheaper, saved);
         if (set == NO_LAYER)
             break;
         for (size_t i = 0; i < layers; i++)
             members[i] = !c->is_measured[i] && set_of(candidates, i) == set;
         layer_stack_name(&model->layers[set], name);
-        if (!measure_group(c, candidates, cheaper, members, name, &inner, error))
+        if (!add_group(c, all, cheaper, members, name, error))
             return false;
     }
     for (size_t first = 0; first < layers; first++) {
@@ -197,9 +231,24 @@ bool corrections_measure(Corrections *c, Candidates *candidates, const Plan *pla
             members[i] = is_left(c, plan, i) && model->layers[i].role == leader->role &&
                          model->layers[set_of(candidates, i)].slot == slot;
         layer_stack_name(leader, name);
-        if (!measure_group(c, candidates, plan, members, name + leader->projection, &inner, error))
+        if (!add_group(c, all, plan, members, name + leader->projection, error))
             return false;
-        part.done = fmin(part.done + 1, part.total - 1);
     }
     return true;
+}
+
+bool corrections_measure(Corrections *c, Candidates *candidates, const Plan *plan,
+                         const Plan *cheaper, const Progress *progress, Error *error) {
+    Groups all = {.group_of = memory_new(plan->model->layer_count, sizeof(size_t), error)};
+    bool ok = all.group_of && list_groups(c, candidates, plan, cheaper, &all, error);
+    ProgressPart part = {progress, ACTIVITY_CHECKING, 0, (double)all.count};
+    Progress inner = progress_part(&part);
+    ok =
+        ok && study_prepare_measurements(c->study, &c->stream, all.parts, all.count, &inner, error);
+    for (size_t place = 0; ok && place < all.count; place++, part.done++)
+        ok = measure_group(c, candidates, &all, place, &inner, error);
+    free(all.groups);
+    free(all.parts);
+    free(all.group_of);
+    return ok;
 }

@@ -29,6 +29,7 @@ bool corrections_recall(Corrections *corrections, Candidates *candidates, Error 
 bool corrections_measure(Corrections *corrections, Candidates *candidates, const Plan *plan,
                          const Plan *cheaper, const Progress *progress, Error *error);
 
-/* Long. A whole plan's KL on the same windows. */
-bool corrections_score(Corrections *corrections, const Plan *plan, double *kl,
-                       const Progress *progress, Error *error);
+/* Long. Two whole plans' KL on the same windows. */
+bool corrections_compare(Corrections *corrections, const Plan *first, const Plan *second,
+                         double *first_kl, double *second_kl, const Progress *progress,
+                         Error *error);

@@ -336,7 +336,8 @@ Json *study_deliver(Study *study, Plan *plan, const Delivery *delivery, const Pr
     if (!study_score_plan(study, plan, &evaluation, progress, error) ||
         !study_describe_run(study, "quantize", &run, progress, error))
         return NULL;
-    if (!study_note_experts(study, plan->schemes, progress, error))
+    if (!study_round_ahead(study, plan->schemes, 1, progress, error) ||
+        !study_note_experts(study, plan->schemes, progress, error))
         return NULL;
     Provenance provenance;
     provenance_read(study->model, &provenance);

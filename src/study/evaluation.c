@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/memory.h"
 #include "plan/plan_file.h"
 #include "store/rows.h"
 #include "study/study_private.h"
@@ -14,7 +15,8 @@ static bool evaluate_plan(Study *study, EvaluationRequest request, const Plan *p
     if (!request.quantizer)
         return false;
     request.schemes = request.schemes ? request.schemes : request.quantizer->schemes;
-    bool ok = evaluate(&request, evaluation, progress, error);
+    bool ok = study_round_ahead(study, request.schemes, 1, progress, error) &&
+              evaluate(&request, evaluation, progress, error);
     quantizer_free(request.quantizer);
     return ok;
 }
@@ -26,26 +28,50 @@ static Hash with_schemes(Hash key, const Model *model, const PtqScheme *schemes)
     return key;
 }
 
+/* `whole` is the plan's schemes, of which `schemes` may be a part. */
+static EntryName measurement_name(const Study *study, const Stream *stream,
+                                  const PtqScheme *schemes, const PtqScheme *whole) {
+    Hash key = with_schemes(study->identity, study->model, schemes);
+    if (study->options.sequential)
+        key = with_schemes(key, study->model, whole);
+    const Windows *windows = stream->windows;
+    if (windows->file_count > 1)
+        key = hash_extend(key, windows->origins, windows_tokens(windows) * sizeof(TokenOrigin));
+    EntryName name;
+    text_format(name.text, sizeof name.text, "%s-%s",
+                stream == &study->held_out ? "kl" : "check-kl", key.text);
+    return name;
+}
+
+bool study_prepare_measurements(Study *study, const Stream *stream, const PtqScheme *schemes,
+                                size_t count, const Progress *progress, Error *error) {
+    size_t layers = study->model->layer_count, lacking = 0;
+    AUTO_FREE PtqScheme *wanted = memory_new(count * layers, sizeof *wanted, error);
+    if (!wanted || !study_open_history(study, progress, error))
+        return false;
+    for (const PtqScheme *own = schemes; own < schemes + count * layers; own += layers)
+        if (!cache_set_has(&stream->cache_set, measurement_name(study, stream, own, own).text,
+                           sizeof(Evaluation)))
+            memcpy(wanted + lacking++ * layers, own, layers * sizeof *own);
+    return study_round_ahead(study, wanted, lacking, progress, error);
+}
+
 bool study_measure_once(Study *study, const Stream *stream, Blob *base_logits, const Plan *plan,
                         const PtqScheme *part, Evaluation *evaluation, const Progress *progress,
                         Error *error) {
     if (!study_open_history(study, progress, error))
         return false;
-    Hash key = with_schemes(study->identity, plan->model, part ? part : plan->schemes);
-    if (study->options.sequential)
-        key = with_schemes(key, plan->model, plan->schemes);
-    const Windows *windows = stream->windows;
-    if (windows->file_count > 1)
-        key = hash_extend(key, windows->origins, windows_tokens(windows) * sizeof(TokenOrigin));
-    EntryName name;
-    text_format(name.text, sizeof name.text, "kl-%s", key.text);
+    EntryName name = measurement_name(study, stream, part ? part : plan->schemes, plan->schemes);
     Blob kept = {0};
     if (cache_set_get(&stream->cache_set, name.text, sizeof *evaluation, &kept)) {
         memcpy(evaluation, kept.data, sizeof *evaluation);
         blob_close(&kept);
         return true;
     }
-    EvaluationRequest request = {.held_out = stream, .schemes = part, .base_logits = base_logits};
+    EvaluationRequest request = {.held_out = stream,
+                                 .schemes = part,
+                                 .base_logits = base_logits,
+                                 .skips_chain = stream != &study->held_out};
     return evaluate_plan(study, request, plan, evaluation, progress, error) &&
            cache_set_put(&stream->cache_set, name.text, evaluation, sizeof *evaluation, error);
 }

@@ -83,6 +83,10 @@ static bool calibrate(Study *study, LayerSession *session, size_t layer, Calibra
     if (!layer_session_open(study, session, layer, error) ||
         !prepared_layer_calibrate(session->prepared, calibration, progress, error))
         return false;
+    if (!prepared_layer_add_hessian(session->prepared, progress, error)) {
+        drop_layer(session);
+        return false;
+    }
     if (!session->prepared->input)
         return true;
     AUTO_FREE Profile *input = input_profile(session->prepared->input, error);
@@ -104,14 +108,7 @@ PreparedLayer *layer_session_prepared(Study *study, LayerSession *session, size_
     }
     if (!calibrate(study, session, layer, calibration, progress, error))
         return NULL;
-    if (!smoothing_applies(study->model, layer, scheme))
-        return session->prepared;
-    if (!session->rescaled || !ptq_schemes_rescale_alike(&session->rescaling, scheme)) {
-        prepared_layer_free(session->rescaled);
-        AUTO_FREE float *divisors = smoothing_divisors(calibration, layer, scheme, progress, error);
-        session->rescaled =
-            divisors ? prepared_layer_rescale(session->prepared, divisors, NULL, error) : NULL;
-        session->rescaling = *scheme;
-    }
-    return session->rescaled;
+    PreparedLayer *prepared = smoothing_rescale(session->prepared, scheme, &session->rescaled,
+                                                &session->rescaling, progress, error);
+    return prepared && prepared_layer_add_hessian(prepared, progress, error) ? prepared : NULL;
 }

@@ -53,8 +53,7 @@ static bool compare_with_uniform(Corrections *corrections, const Plan *plan, Pla
     Progress inner = progress_part(part);
     const Progress *progress = &inner;
     double mixed_kl, uniform_kl;
-    if (!corrections_score(corrections, plan, &mixed_kl, progress, error) ||
-        !corrections_score(corrections, uniform, &uniform_kl, progress, error))
+    if (!corrections_compare(corrections, plan, uniform, &mixed_kl, &uniform_kl, progress, error))
         return false;
     *uniform_wins = uniform_kl < mixed_kl;
     if (*uniform_wins && goal.max_kl > 0) {
@@ -92,15 +91,25 @@ static bool challenge(Corrections *corrections, const Candidates *candidates, Pl
     return ok;
 }
 
+/* It is rounded once, so its layers would only take room in the cache. It need not suit the target
+ * of a plan that was made for another. */
+static bool measure_baseline(Study *study, const Plan *baseline, Evaluation *evaluation,
+                             const Progress *progress, Error *error) {
+    Economy *economy = &study->calibration.economy, before = *economy;
+    economy->keeps_rounded = false;
+    bool ok = study_measure_once(study, &study->held_out, &study->base_logits, baseline, NULL,
+                                 evaluation, progress, error);
+    *economy = before;
+    return ok;
+}
+
 static bool add_baseline(Study *study, Plan *plan, const PlanGoal *goal, const Progress *progress,
                          Error *error) {
     char name[PTQ_SCHEME_TEXT];
     Plan *baseline = goal->baseline ? uniform_stock(goal->baseline, plan->model, name, error)
                                     : uniform_baseline(plan, goal->preset, name, error);
     Evaluation theirs;
-    /* It need not suit the target of a plan that was made for another. */
-    bool ok = baseline && study_measure_once(study, &study->held_out, &study->base_logits, baseline,
-                                             NULL, &theirs, progress, error);
+    bool ok = baseline && measure_baseline(study, baseline, &theirs, progress, error);
     if (ok) {
         PlanSize size = plan_size(baseline);
         ok = json_put(plan->findings, "baseline",
@@ -139,8 +148,7 @@ bool study_evaluate_stock(Study *study, const Preset *preset, Evaluation *evalua
     Plan *stock = uniform_stock(preset, study->model, name, error);
     bool ok = stock && study_describe_run(study, "eval", &run, progress, error);
     ok = ok && study_need_held_out(study, progress, error);
-    ok = ok && study_measure_once(study, &study->held_out, &study->base_logits, stock, NULL,
-                                  evaluation, progress, error);
+    ok = ok && measure_baseline(study, stock, evaluation, progress, error);
     if (ok)
         stock->measured_kl = evaluation->kl;
     ok = ok && record_stock(study, stock, name, evaluation, &run, error);

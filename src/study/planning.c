@@ -91,22 +91,6 @@ Json *study_keep_plan(Study *study, const Plan *plan, const char *path, int64_t 
     return NULL;
 }
 
-bool study_calibrate_plan(Study *study, const Plan *plan, const Progress *progress, Error *error) {
-    size_t layers = study->options.sequential ? 0 : plan->model->layer_count;
-    ProgressPart part = {progress, ACTIVITY_CALIBRATING, 0, 2 * (double)layers};
-    Progress inner = progress_part(&part);
-    for (size_t i = 0; i < layers; i++, part.done++)
-        if (plan->model->layers[i].role == ROLE_BLOCK &&
-            ptq_scheme_needs_inputs(&plan->schemes[i]) && !study_prepare(study, i, &inner, error))
-            return false;
-    for (size_t i = layers; i-- > 0; part.done++) {
-        unsigned needs = ptq_scheme_needs_gradients(&plan->schemes[i]);
-        if (needs && !study_prepare_curvature(study, i, needs, &inner, error))
-            return false;
-    }
-    return true;
-}
-
 /* A hash that is given as "" names nothing that exists. */
 static const char *given_hash(const char *hash) {
     return !hash ? "" : hash[0] ? hash : "?";

@@ -58,6 +58,11 @@ void study_set_plan_effort(Study *study, Effort effort);
 /* Long. Gathers all that rounding under this plan needs, unless that is done in sequence. */
 bool study_calibrate_plan(Study *study, const Plan *plan, const Progress *progress, Error *error);
 
+/* Long. Rounds the options' shard of the plan's layers into the cache, and counts them. The economy
+ * must keep them. */
+bool study_round_shard(Study *study, const Plan *plan, size_t *count, const Progress *progress,
+                       Error *error);
+
 /* Short. Records the plan and, unless `path` is NULL, writes it there first. Calls without a path
  * update one run, the draft; a saved plan ends that run. Gives the plan file's object and, in *run,
  * the run's id. The caller drops the object. */

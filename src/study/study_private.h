@@ -5,7 +5,8 @@
 #include "eval/evaluate.h"
 #include "eval/measure.h"
 #include "eval/quantizer.h"
-#include "plan/plan.h"
+#include "eval/row_sample.h"
+#include "plan/candidates.h"
 #include "stats/summary.h"
 #include "store/record.h"
 #include "store/rows.h"
@@ -30,6 +31,15 @@ typedef struct {
     PtqScheme rescaling;
     Quantizer *sequence; /* with --sequential: the blocks under the scheme last tried */
 } LayerSession;
+
+/* The same for scoring by a sample of rows, which needs neither profiles nor, mostly, H. It starts
+ * zeroed. */
+typedef struct {
+    PreparedLayer *prepared, *rescaled;
+    PtqScheme rescaling;
+    Sensitivity sensitivity;
+    RowSample rows;
+} SampleSession;
 
 typedef struct {
     size_t tokens;
@@ -119,6 +129,33 @@ bool layer_session_probe(Study *study, LayerSession *session, size_t layer, cons
 bool study_score_weights(Study *study, QuantizedLayer *quantized, const float *head, Result *result,
                          const Progress *progress, Error *error);
 
+/* A result that names its layer and scheme, and has only their size. */
+Result result_of_size(const Layer *layer, const PtqScheme *scheme);
+
+/* Fills in expert_tokens, for an expert. */
+bool study_count_routed(Study *study, size_t layer, Result *result, const Progress *progress,
+                        Error *error);
+
+/* Whether a sweep of these candidates scores the layer by a sample of its rows. */
+bool study_samples_layer(const Study *study, const Candidates *candidates, size_t layer);
+
+/* Long. A result with its size and its predicted KL alone. */
+bool sample_session_score(Study *study, SampleSession *session, size_t layer,
+                          const PtqScheme *scheme, Result *result, const Progress *progress,
+                          Error *error);
+void sample_session_close(SampleSession *session);
+
+/* For the streams that are open, and those to come. */
+void study_set_economy(Study *study, Economy economy);
+
+/* Under a lean economy, waits until no other program is removing this calibration's matrices. */
+bool study_take_turn(Study *study, CacheLock *lock, const Progress *progress, Error *error);
+
+/* Long, under a lean economy; else it does nothing. Rounds the blocks under each of
+ * schemes[count, layers] in one backward pass, so that the work to come finds them in the cache. */
+bool study_round_ahead(Study *study, const PtqScheme *schemes, size_t count,
+                       const Progress *progress, Error *error);
+
 static inline bool blames_activations(const Result *result) {
     return result->from_activations > result->from_weights;
 }
@@ -145,6 +182,10 @@ Json *study_model_source(const Study *study);
 bool study_measure_once(Study *study, const Stream *stream, Blob *base_logits, const Plan *plan,
                         const PtqScheme *part, Evaluation *evaluation, const Progress *progress,
                         Error *error);
+
+/* Long. study_round_ahead for those of the schemes that are yet to be measured on these windows. */
+bool study_prepare_measurements(Study *study, const Stream *stream, const PtqScheme *schemes,
+                                size_t count, const Progress *progress, Error *error);
 
 /* As a plan file holds it, once the calibration text is in hand. The caller drops it. */
 Json *study_plan_object(const Study *study, const Plan *plan, Error *error);

@@ -21,6 +21,7 @@ typedef struct {
     bool *pending;      /* [layers, SCHEME_LIST_LIMIT]; at first, all that falls to this shard */
     bool *is_sampled;   /* by stage; NULL in a model without experts */
     StandIn *stand_ins; /* [stages, experts] */
+    SampleSession samples;
     ProgressPart count;
     Progress inner; /* shows that count, whatever runs inside */
 } Sweep;
@@ -41,6 +42,11 @@ static bool has_pending(const Sweep *sweep, size_t layer) {
     return false;
 }
 
+static ResultNeeds needs_of(const Sweep *sweep, size_t layer) {
+    return (ResultNeeds){model_has_gradient(sweep->study->model, layer),
+                         study_samples_layer(sweep->study, sweep->candidates, layer)};
+}
+
 /* Only an observer needs more of a result than `predictions` has. */
 static bool recall_choice(Sweep *sweep, size_t layer, size_t choice, const Json *predictions,
                           Error *error) {
@@ -57,8 +63,7 @@ static bool recall_choice(Sweep *sweep, size_t layer, size_t choice, const Json 
                          .predicted_kl = json_as_number(json_member(row, "predicted_kl")),
                          .expert_tokens = json_as_number(json_member(row, "expert_tokens"))};
         if (sweep->observer &&
-            !recall_result(study->store, &key, model_has_gradient(study->model, layer), &result,
-                           error))
+            !recall_result(study->store, &key, needs_of(sweep, layer), &result, error))
             return false;
         if (result.id)
             announce(sweep, layer, choice, &result);
@@ -79,7 +84,7 @@ static bool recall_layer(Sweep *sweep, size_t layer, Error *error) {
         return true;
     Json *predictions =
         recall_predictions(study->store, study->identity, study->model->layers[layer].name,
-                           model_has_gradient(study->model, layer), error);
+                           needs_of(sweep, layer), error);
     bool ok = predictions != NULL;
     for (size_t choice = 0; ok && choice < choices->count; choice++) {
         ok = !pending[choice] || recall_choice(sweep, layer, choice, predictions, error);
@@ -91,10 +96,33 @@ static bool recall_layer(Sweep *sweep, size_t layer, Error *error) {
 
 static bool trace_gradients(const Sweep *sweep, size_t layer, const Progress *progress,
                             Error *error) {
-    return study_backward(sweep->study, layer, progress, error) &&
-           study_prepare_curvature(sweep->study, layer,
-                                   candidates_gradient_needs(sweep->candidates, layer), progress,
-                                   error);
+    Study *study = sweep->study;
+    unsigned needs = candidates_gradient_needs(sweep->candidates, layer);
+    /* A sample has no use for G, which a lean economy would not keep for the rounding. */
+    if (study->calibration.economy.is_lean && study_samples_layer(study, sweep->candidates, layer))
+        needs &= PTQ_NEEDS_FISHER;
+    return study_backward(study, layer, progress, error) &&
+           study_prepare_curvature(study, layer, needs, progress, error);
+}
+
+/* One layer is in memory at a time. */
+static bool find_result(Sweep *sweep, size_t layer, const PtqScheme *scheme, Result *result,
+                        Error *error) {
+    Study *study = sweep->study;
+    if (study_samples_layer(study, sweep->candidates, layer)) {
+        if (study->back.prepared)
+            layer_session_close(&study->back);
+        return sample_session_score(study, &sweep->samples, layer, scheme, result, &sweep->inner,
+                                    error);
+    }
+    sample_session_close(&sweep->samples);
+    Trial trial;
+    if (!layer_session_probe(study, &study->back, layer, scheme, true, &trial, &sweep->inner,
+                             error) ||
+        !layer_session_state_facts(&study->back, &trial, error))
+        return false;
+    *result = trial.result;
+    return true;
 }
 
 static bool score(Sweep *sweep, size_t layer, size_t choice, Error *error) {
@@ -103,18 +131,17 @@ static bool score(Sweep *sweep, size_t layer, size_t choice, Error *error) {
         return true;
     const PtqScheme *scheme = &sweep->candidates->layers[layer].choices.schemes[choice];
     const Progress *of_passes = sweep->count.done > 0 ? &sweep->inner : sweep->count.whole;
+    if (sweep->samples.prepared && sweep->samples.prepared->index != layer)
+        sample_session_close(&sweep->samples);
     if (!progress_step(&sweep->inner, "sweeping", 0, 0, error) ||
         !trace_gradients(sweep, layer, of_passes, error))
         return false;
-    Trial trial;
-    if (!layer_session_probe(study, &study->back, layer, scheme, true, &trial, &sweep->inner,
-                             error))
-        return false;
-    if (!layer_session_state_facts(&study->back, &trial, error) ||
-        !record_result(study->store, &study->sweep_run, &trial.result, error))
+    Result result;
+    if (!find_result(sweep, layer, scheme, &result, error) ||
+        !record_result(study->store, &study->sweep_run, &result, error))
         return false;
     sweep->count.done++;
-    announce(sweep, layer, choice, &trial.result);
+    announce(sweep, layer, choice, &result);
     return true;
 }
 
@@ -322,11 +349,16 @@ bool study_sweep(Study *study, Candidates *candidates, const SweepObserver *obse
     ok = ok && share_calibration(&sweep, error);
     ok = ok && calibrate_pending(&sweep, error);
     ok = ok && sample_experts(&sweep, true, progress, error);
+    CacheLock turn = CACHE_NO_LOCK;
+    ok = ok && study_take_turn(study, &turn, progress, error);
     ok = ok && score_pending(&sweep, error);
+    cache_unlock(&turn);
     if (ok) {
+        stream_thin(&study->calibration.stream);
         extend_samples(&sweep, progress);
         study_note_unreached(study, progress);
     }
+    sample_session_close(&sweep.samples);
     layer_session_close(&study->back);
     free(sweep.is_sampled);
     free(sweep.stand_ins);

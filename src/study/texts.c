@@ -12,7 +12,7 @@
 #include "model/identity.h"
 
 /* Raise it when a cache entry's layout or meaning changes. */
-enum { CACHE_FORMAT = 3 };
+enum { CACHE_FORMAT = 4 };
 
 #define BUNDLED_CALIBRATION "text/calibration.txt"
 
@@ -220,10 +220,15 @@ static bool read_text(Study *study, Text *text, const WordList *files, const cha
     return true;
 }
 
+static size_t stride_of(const Study *study) {
+    return study->calibration.economy.thins_states ? stream_best_stride(study->model) : 0;
+}
+
 Stream study_stream(const Study *study, const Windows *windows, Precision precision,
                     const char *text_name, const char *activity) {
     Stream stream = {
         .model = study->model, .windows = windows, .precision = precision, .activity = activity};
+    stream.stride = study->calibration.economy.is_lean ? stride_of(study) : 0;
     CacheSet *cache_set = &stream.cache_set;
     cache_set->folder = study->cache_folder;
     cache_set->precondition = model_unchanged(study->model);
@@ -304,6 +309,7 @@ bool study_need_calibration(Study *study, const Progress *progress, Error *error
                        ? *stream
                        : study_stream(study, &study->probe_windows, stream->precision, "other text",
                                       "predicting");
+    study->probe.is_used_once = !study->probe_is_fitted && stream_is_bulky(&study->probe);
     return true;
 }
 
@@ -314,9 +320,17 @@ bool study_need_held_out(Study *study, const Progress *progress, Error *error) {
         !open_stream(study, stream, &study->held_out_text, PRECISION_F32, "evaluating", progress,
                      error))
         return false;
-    stream->transient = (double)stream_hidden_size(stream) * (double)study->model->stage_count >
-                        HELD_OUT_KEEP_LIMIT;
+    stream->transient = study->calibration.economy.is_lean ||
+                        (double)stream_hidden_size(stream) * (double)study->model->stage_count >
+                            HELD_OUT_KEEP_LIMIT;
     return true;
+}
+
+void study_set_economy(Study *study, Economy economy) {
+    study->calibration.economy = economy;
+    study->calibration.stream.stride = stride_of(study);
+    study->probe.stride = economy.is_lean ? stride_of(study) : 0;
+    study->held_out.transient |= economy.is_lean;
 }
 
 char *study_token_text(const Study *study, size_t first, size_t count, char *out, size_t capacity) {

@@ -97,15 +97,30 @@ static void describe_input_grids(Trial *trial, const Measurement *m) {
     trial->input_first_level = -grid->scales[widest] * (float)grid->zeros[widest];
 }
 
+Result result_of_size(const Layer *layer, const PtqScheme *scheme) {
+    Result result = result_empty();
+    double bits = layer_bits(layer, scheme);
+    text_format(result.layer, sizeof result.layer, "%s", layer->name);
+    ptq_scheme_format(scheme, result.scheme);
+    result.bits_per_weight = bits / (double)layer->weight->elements;
+    result.bytes = ceil(bits / 8);
+    return result;
+}
+
+bool study_count_routed(Study *study, size_t layer, Result *result, const Progress *progress,
+                        Error *error) {
+    size_t tokens;
+    if (!layer_is_expert(&study->model->layers[layer]))
+        return true;
+    if (!study_expert_tokens(study, layer, &tokens, progress, error))
+        return false;
+    result->expert_tokens = (double)tokens;
+    return true;
+}
+
 static void describe_result(Result *result, const Model *model, const PtqScheme *scheme,
                             const Measurement *m) {
     const QuantizedLayer *quantized = m->quantized;
-    const Layer *layer = quantized->layer;
-    double bits = layer_bits(layer, scheme);
-    text_format(result->layer, sizeof result->layer, "%s", layer->name);
-    ptq_scheme_format(scheme, result->scheme);
-    result->bits_per_weight = bits / (double)layer->weight->elements;
-    result->bytes = ceil(bits / 8);
     result->weight_error = m->weight_error;
     result->output_error = m->output_error;
     result->damping = quantized->result.damping;
@@ -139,7 +154,7 @@ bool layer_session_probe(Study *study, LayerSession *session, size_t layer, cons
         return false;
     PreparedLayer *prepared = session->prepared;
     *trial =
-        (Trial){.result = result_empty(),
+        (Trial){.result = result_of_size(prepared->layer, scheme),
                 .scheme = *scheme,
                 .complete = may_calibrate || prepared->calibration || study_is_ready(study, layer)};
     PtqScheme tried = trial->complete ? *scheme : ptq_scheme_weights_only(scheme);
@@ -148,12 +163,8 @@ bool layer_session_probe(Study *study, LayerSession *session, size_t layer, cons
         if (!prepared || !layer_session_attach_sensitivity(study, session, layer, progress, error))
             return false;
     }
-    if (trial->complete && layer_is_expert(&study->model->layers[layer])) {
-        size_t tokens;
-        if (!study_expert_tokens(study, layer, &tokens, progress, error))
-            return false;
-        trial->result.expert_tokens = (double)tokens;
-    }
+    if (trial->complete && !study_count_routed(study, layer, &trial->result, progress, error))
+        return false;
     Measurement measurement;
     bool ok = measure_layer(&measurement, prepared, &tried, prediction_wants(&session->sensitivity),
                             progress, error) &&

@@ -178,7 +178,8 @@ class Shards(Merging):
         self.refused(["sweep", "demo", "--shard", "1/2", "--measure", "--top", 3], "merge", status=2)
         self.refused(["plan", "demo", "--shard", "1/2"], "does not take --shard", status=2)
         for goal in (("--preset", "Q8_0"), ("--scheme", "q8_0"), ("--plan", "plan.json")):
-            self.refused(["quantize", "demo", *goal, "--shard", "1/2", "-o", "m.gguf"], "budget", status=2)
+            words = ["quantize", "demo", *goal, "--sequential", "--shard", "1/2", "-o", "m.gguf"]
+            self.refused(words, "budget", status=2)
         self.refused(["quantize", "demo", "--size", "1kB", "--shard", "1/2", "-o", "m.gguf"], "no plan fits")
 
 

@@ -106,10 +106,10 @@ static void check_curvature(Study *study, size_t layer) {
             h[i] += sqrt(square) * x[i / n] * x[i % n];
     }
     for (size_t i = 0; i < n * n; i++)
-        assert_near(((const float *)fisher.data)[i], h[i] / total,
+        assert_near(((const float *)fisher.data)[ptq_lower_index(i / n, i % n)], h[i] / total,
                     1e-5 * sqrt(h[i / n * (n + 1)] * h[i % n * (n + 1)]) / total);
     for (size_t r = 0; r < m; r++)
-        assert_near(((const float *)coupling.data)[r * (m + 1)], g[r], 1e-5 * g[r]);
+        assert_near(((const float *)coupling.data)[ptq_lower_index(r, r)], g[r], 1e-5 * g[r]);
     sensitivity_close(&sample);
     blob_close(&fisher);
     blob_close(&coupling);

@@ -129,8 +129,10 @@ static void check_blend(const float *found, const Gram *own, const Gram *common,
     for (size_t i = 0; i < n * n; i++) {
         double expected = (1 - share) * common->values[i] / common->total +
                           (share > 0 ? share * own->values[i] / own->total : 0);
-        assert_near(found[i], expected * (i % (n + 1) ? off_diagonal : 1),
-                    1e-5 * sqrt((double)found[i / n * (n + 1)] * found[i % n * (n + 1)]));
+        assert_near(found[ptq_lower_index(i / n, i % n)],
+                    expected * (i % (n + 1) ? off_diagonal : 1),
+                    1e-5 * sqrt((double)found[ptq_lower_index(i / n, i / n)] *
+                                found[ptq_lower_index(i % n, i % n)]));
     }
 }
 
@@ -163,7 +165,7 @@ static size_t check_matrices(const Block *block, size_t index) {
     check_blend(weighted.data, &fisher, &common, share, off_diagonal, n);
     for (size_t r = 0; r < m; r++)
         for (size_t c = 0; c <= r; c++)
-            assert_near(((const float *)g.data)[r * m + c],
+            assert_near(((const float *)g.data)[ptq_lower_index(r, c)],
                         routed ? coupling.values[r * m + c] : r == c,
                         1e-4 * sqrt(coupling.values[r * (m + 1)] * coupling.values[c * (m + 1)]));
     input_release(input);

@@ -94,7 +94,9 @@ static float *gram_of(const float *x, size_t tokens, size_t n, Precision precisi
     float *gram = waves(n * n, 7);
     omp_set_num_threads(threads);
     assert_ok(gram_add(gram, x, tokens, n, precision, NULL, &error), &error);
-    gram_finish(gram, n, 1 / (float)tokens);
+    for (size_t row = 0; row < n; row++)
+        for (size_t column = 0; column <= row; column++)
+            gram[column * n + row] = gram[row * n + column] *= 1 / (float)tokens;
     return gram;
 }
 

@@ -12,6 +12,7 @@
 #include "forward/matmul.h"
 #include "forward/pointwise.h"
 #include "forward/stage.h"
+#include "ptq/lower.h"
 
 /* A checkpoint from tests/reference/make_families.py, run up to its logits. */
 typedef struct {
@@ -332,12 +333,13 @@ static void tiled_gram_matches_a_plain_sum(void **state) {
     for (size_t i = 0; i < tokens * n; i++)
         x[i] = sinf((float)i);
     assert_ok(gram_add(gram, x, tokens, n, PRECISION_F32, NULL, &error), &error);
-    gram_finish(gram, n, 0.5f);
+    AUTO_FREE float *lower = memory_floats(ptq_lower_count(n), 1, &error);
+    ptq_lower_pack(gram, n, 0.5f, lower);
     for (size_t i = 0; i < n * n; i++) {
         double sum = 0;
         for (size_t t = 0; t < tokens; t++)
             sum += (double)x[t * n + i / n] * x[t * n + i % n];
-        assert_near(gram[i], sum / 2, 1e-5);
+        assert_near(lower[ptq_lower_index(i / n, i % n)], sum / 2, 1e-5);
     }
     free(x);
     free(gram);

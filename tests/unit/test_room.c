@@ -82,9 +82,22 @@ static void an_estimate_far_too_low_is_corrected_once(void **state) {
     assert_string_equal(line, "estimate: at this pace, sweeping takes about 8 min more");
 }
 
+/* Blocks 3 and 4 are the first that the cache lacks. */
+static void the_first_block_corrects_the_whole_estimate(void **state) {
+    (void)state;
+    Pace pace = {.estimated = 600, .block_estimated = 4};
+    assert_near(pace_of_first_block(&pace, "hashing", 1, 5), 0, 0);
+    assert_near(pace_of_first_block(&pace, "calibrating", 3, 10), 0, 0);
+    assert_near(pace_of_first_block(&pace, "calibrating", 3.5, 15), 0, 0);
+    assert_near(pace_of_first_block(&pace, "calibrating", 4, 20), 2.5, 1e-12);
+    assert_near(pace.estimated, 1500, 1e-9);
+    assert_near(pace_of_first_block(&pace, "calibrating", 5, 90), 0, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_estimate_far_too_low_is_corrected_once),
+        cmocka_unit_test(the_first_block_corrects_the_whole_estimate),
         cmocka_unit_test(the_tightest_bound_on_memory_holds),
         cmocka_unit_test(only_a_lower_bound_refuses),
     };

@@ -74,6 +74,20 @@ void layer_scale_input(Layer *layer, size_t column, float gain) {
     }
 }
 
+float *layer_lower(const Layer *layer) {
+    float *lower = allocate(ptq_lower_count(layer->columns), sizeof *lower);
+    ptq_lower_pack(layer->h, layer->columns, 1, lower);
+    return lower;
+}
+
+PtqCoupling *layer_coupling(const Layer *layer) {
+    float *g = layer_lower(layer);
+    PtqCoupling *coupling;
+    assert_int_equal(ptq_coupling_new(&coupling, g, layer->columns, (PtqCancel){0}), PTQ_OK);
+    free(g);
+    return coupling;
+}
+
 PtqScheme scheme_of(const char *text) {
     PtqScheme scheme;
     char reason[256];

@@ -30,6 +30,11 @@ void layer_free(Layer *layer);
 /* Changes H as if that input had been multiplied by `gain`. */
 void layer_scale_input(Layer *layer, size_t column, float gain);
 
+/* Its H as a lower triangle; the caller frees it. */
+float *layer_lower(const Layer *layer);
+/* With that H as G. */
+PtqCoupling *layer_coupling(const Layer *layer);
+
 PtqScheme scheme_of(const char *text);
 
 /* Quantizes with new objects, asking for codes and values. */

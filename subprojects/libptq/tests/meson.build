@@ -13,7 +13,7 @@ stand_ins = static_library('ptq_stand_ins', '../src/bf16/amx.c', '../src/bf16/av
                            include_directories: [include_directories('stand_ins'), includes])
 
 foreach name : ['activations', 'bf16', 'floats', 'ggml', 'ggml_rounding', 'integer', 'kernels', 'obs',
-                'preview', 'product', 'prune', 'quantize', 'scheme', 'steering']
+                'preview', 'product', 'prune', 'quantize', 'scheme', 'steering', 'stored']
   program = executable('test_' + name, 'test_@0@.c'.format(name), link_with: [reference, stand_ins],
                        include_directories: includes, dependencies: [libptq_dep, cmocka])
   test(name, program, suite: 'unit', env: {'OMP_WAIT_POLICY': 'passive'}, timeout: 300)

@@ -301,7 +301,7 @@ static void shared_scales_hold_under_coupling(void **state) {
     PtqCoupling *coupling;
     assert_int_equal(ptq_weights_new(&problem.weights, layer.w, 200, 144, PTQ_SCALE_BF16), PTQ_OK);
     assert_int_equal(ptq_hessian_new(&problem.hessian, layer.h, 144), PTQ_OK);
-    assert_int_equal(ptq_coupling_new(&coupling, g.h, 200, (PtqCancel){0}), PTQ_OK);
+    coupling = layer_coupling(&g);
     problem.coupling = coupling;
     ptq_weights_share_peak(problem.weights, 896);
     for (size_t s = 0; s < COUNT(schemes); s++) {

@@ -104,8 +104,7 @@ static void test_stored_bytes_decode_to_the_values(void **state) {
             ptq_weights_new(&problem.weights, layer.w, layer.rows, layer.columns, layer.scale_type),
             PTQ_OK);
         assert_int_equal(ptq_hessian_new(&problem.hessian, layer.h, layer.columns), PTQ_OK);
-        assert_int_equal(ptq_coupling_new(&coupling, outputs.h, layer.rows, (PtqCancel){0}),
-                         PTQ_OK);
+        coupling = layer_coupling(&outputs);
         problem.coupling = coupling;
         EACH_TYPE() {
             for (size_t i = 0; i < COUNT(methods); i++) {

@@ -25,7 +25,7 @@ static Subject subject_new(size_t rows, size_t columns) {
                      PTQ_OK);
     assert_int_equal(ptq_hessian_new(&s.problem.hessian, s.layer.h, columns), PTQ_OK);
     assert_int_equal(ptq_hessian_new(&s.problem.fisher, s.weighted.h, columns), PTQ_OK);
-    assert_int_equal(ptq_coupling_new(&s.coupling, s.outputs.h, rows, (PtqCancel){0}), PTQ_OK);
+    s.coupling = layer_coupling(&s.outputs);
     s.problem.coupling = s.coupling;
     return s;
 }
@@ -202,13 +202,13 @@ static void test_threads_and_earlier_calls_change_nothing(void **state) {
 static void test_a_useless_g_is_refused(void **state) {
     (void)state;
     static const struct {
-        float g[4];
+        float g[3];
         PtqStatus status;
     } cases[] = {
-        {{0, 0, 0, 0}, PTQ_HESSIAN_ZERO},
-        {{INFINITY, 0, 0, 1}, PTQ_HESSIAN_NOT_FINITE},
-        {{1, 0, NAN, 1}, PTQ_HESSIAN_NOT_FINITE},
-        {{1, 0, 5, 1}, PTQ_NOT_FACTORABLE},
+        {{0, 0, 0}, PTQ_HESSIAN_ZERO},
+        {{INFINITY, 0, 1}, PTQ_HESSIAN_NOT_FINITE},
+        {{1, NAN, 1}, PTQ_HESSIAN_NOT_FINITE},
+        {{1, 5, 1}, PTQ_NOT_FACTORABLE},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         PtqCoupling *coupling;

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "ptq/floats.h"
+#include "ptq/lower.h"
 #include "ptq/runtime.h"
 #include "ptq/scheme.h"
 
@@ -14,6 +15,10 @@ typedef struct PtqHessian PtqHessian;
 
 /* Borrows `h`, [columns, columns] with both triangles filled. */
 PtqStatus ptq_hessian_new(PtqHessian **hessian, const float *h, size_t columns);
+/* The same from its lower triangle alone. */
+PtqStatus ptq_hessian_of_lower(PtqHessian **hessian, const float *lower, size_t columns);
+/* Copies diagonal[columns], which is enough for scale searches, but not to factor or to measure. */
+PtqStatus ptq_hessian_of_diagonal(PtqHessian **hessian, const float *diagonal, size_t columns);
 void ptq_hessian_free(PtqHessian *hessian);
 
 /* W with whatever makes the next scheme on it faster. */
@@ -38,8 +43,7 @@ PtqStatus ptq_output_energy(PtqWeights *weights, PtqHessian *hessian, PtqCancel 
 /* The factor of G = Σ g·gᵀ, with which later rows make up for the errors of earlier ones. */
 typedef struct PtqCoupling PtqCoupling;
 
-/* Reads the lower triangle of g[rows, rows], and keeps a factor of that size. A G of zeros is
- * PTQ_HESSIAN_ZERO. */
+/* Reads G as in lower.h, and keeps a factor of [rows, rows]. A G of zeros is PTQ_HESSIAN_ZERO. */
 PtqStatus ptq_coupling_new(PtqCoupling **coupling, const float *g, size_t rows, PtqCancel cancel);
 void ptq_coupling_free(PtqCoupling *coupling);
 

@@ -97,10 +97,14 @@ PtqGroupGrid ptq_block_grid(const PtqFormat *format, const PtqBlock *block, size
 }
 
 void ptq_block_values(const PtqFormat *format, const PtqBlock *block, float *values) {
+    const float *table = format->levels;
+    int first = ptq_first_level(format);
     for (size_t g = 0, start = 0; start < format->block; g++, start += format->group) {
         PtqGroupGrid grid = ptq_block_grid(format, block, g);
-        for (size_t i = start; i < start + format->group; i++)
-            values[i] = grid.offset + grid.scale * ptq_format_level(format, block->codes[i]);
+        for (size_t i = start; i < start + format->group; i++) {
+            uint8_t code = block->codes[i];
+            values[i] = grid.offset + grid.scale * (table ? table[code] : (float)(code + first));
+        }
     }
 }
 

@@ -109,8 +109,7 @@ static Rehearsal plan_rehearsal(const PtqForecast *f) {
             plan.links[j][k] =
                 plan.factor
                     ? plan.factor->packed[ptq_triangle_offset(k, j)]
-                    : f->hessian->values[f->strong[j] * f->weights->columns + f->strong[k]] /
-                          f->hessian->unit;
+                    : ptq_hessian_at(f->hessian, f->strong[j], f->strong[k]) / f->hessian->unit;
     return plan;
 }
 

@@ -34,8 +34,8 @@ static PtqStatus fill_damped(PtqCoupling *coupling, const float *g, double mean)
 #pragma omp parallel for schedule(dynamic, 16) reduction(&& : finite)
     for (size_t b = 0; b < n; b++)
         for (size_t a = b; a < n; a++) {
-            size_t i = row_at(coupling, a), j = row_at(coupling, b);
-            float value = (float)(g[i > j ? i * n + j : j * n + i] / mean + (a == b));
+            size_t at = ptq_lower_index(row_at(coupling, a), row_at(coupling, b));
+            float value = (float)(g[at] / mean + (a == b));
             coupling->factor[b * n + a] = value;
             finite = finite && isfinite(value);
         }
@@ -53,20 +53,28 @@ static void divide_by_diagonal_blocks(PtqCoupling *coupling) {
     }
 }
 
+static uint32_t *order_rows(const float *g, size_t rows) {
+    float *diagonal = calloc(rows, sizeof *diagonal);
+    for (size_t r = 0; diagonal && r < rows; r++)
+        diagonal[r] = g[ptq_lower_index(r, r)];
+    uint32_t *order = diagonal ? ptq_order_channels(diagonal, rows, PTQ_ORDER_ACT) : NULL;
+    free(diagonal);
+    return order;
+}
+
 PtqStatus ptq_coupling_new(PtqCoupling **coupling, const float *g, size_t rows, PtqCancel cancel) {
     *coupling = NULL;
     if (rows == 0)
         return PTQ_BAD_SHAPE;
     double trace = 0;
     for (size_t r = 0; r < rows; r++)
-        trace += g[r * (rows + 1)];
+        trace += g[ptq_lower_index(r, r)];
     if (!(trace > 0 && isfinite(trace)))
         return trace == 0 ? PTQ_HESSIAN_ZERO : PTQ_HESSIAN_NOT_FINITE;
     PtqCoupling *made = malloc(sizeof *made);
     if (!made)
         return PTQ_NO_MEMORY;
-    *made = (PtqCoupling){rows, ptq_order_channels(g, rows + 1, rows, PTQ_ORDER_ACT),
-                          calloc(rows * rows, sizeof(float))};
+    *made = (PtqCoupling){rows, order_rows(g, rows), calloc(rows * rows, sizeof(float))};
     PtqStatus status =
         made->order && made->factor ? fill_damped(made, g, trace / (double)rows) : PTQ_NO_MEMORY;
     if (status == PTQ_OK)

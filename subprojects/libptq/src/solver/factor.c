@@ -41,7 +41,7 @@ PtqStatus ptq_triangle_copy(PtqTriangle *triangle, const PtqHessian *hessian) {
         return PTQ_NO_MEMORY;
 #pragma omp parallel for schedule(dynamic, PTQ_BLOCK)
     for (size_t j = 0; j < n; j++)
-        pack_step(triangle->packed, j, hessian->values + j * n, 1, 1 / hessian->unit);
+        pack_step(triangle->packed, j, ptq_hessian_row(hessian, j), 1, 1 / hessian->unit);
     return PTQ_OK;
 }
 
@@ -57,12 +57,12 @@ static int compare_channels(const void *first, const void *second) {
     return (a->column > b->column) - (a->column < b->column);
 }
 
-uint32_t *ptq_order_channels(const float *diagonal, size_t stride, size_t n, PtqOrder kind) {
+uint32_t *ptq_order_channels(const float *diagonal, size_t n, PtqOrder kind) {
     Channel *channels = calloc(n, sizeof *channels);
     if (!channels)
         return NULL;
     for (size_t j = 0; j < n; j++)
-        channels[j] = (Channel){diagonal[j * stride], (uint32_t)j};
+        channels[j] = (Channel){diagonal[j], (uint32_t)j};
     if (kind == PTQ_ORDER_ACT)
         qsort(channels, n, sizeof *channels, compare_channels);
     uint32_t *order = calloc(n, sizeof *order);
@@ -86,10 +86,10 @@ static PtqStatus try_cholesky(float *lower, const PtqHessian *hessian, const uin
 #pragma omp parallel for schedule(dynamic, 16)
     for (size_t b = 0; b < n; b++) {
         size_t column = order[n - 1 - b];
-        const float *source = hessian->values + column * n;
         lower[b * n + b] = damped_diagonal(hessian, column, lambda);
         for (size_t a = b + 1; a < n; a++)
-            lower[b * n + a] = (float)(source[order[n - 1 - a]] * per_unit);
+            lower[b * n + a] =
+                (float)(ptq_hessian_at(hessian, column, order[n - 1 - a]) * per_unit);
     }
     PtqStatus status = ptq_cholesky(lower, n, cancel);
     for (size_t b = 0; status == PTQ_OK && b < n; b++) {
@@ -131,7 +131,7 @@ PtqStatus ptq_triangle_factor(PtqTriangle *triangle, const PtqHessian *hessian, 
     size_t n = hessian->columns;
     *triangle = (PtqTriangle){
         .packed = calloc(ptq_triangle_floats(n), sizeof(float)),
-        .order = ptq_order_channels(hessian->diagonal, 1, n, order),
+        .order = ptq_order_channels(hessian->diagonal, n, order),
         .pivots = calloc(n, sizeof(float)),
         .shrink = shrink,
         .damping = damp,

@@ -16,38 +16,56 @@ static bool all_finite(const float *values, size_t count) {
     return !bad;
 }
 
-PtqStatus ptq_hessian_new(PtqHessian **hessian, const float *h, size_t columns) {
+/* `given` has the values, or else `own_diagonal` stands for them. */
+static float given_diagonal(const PtqHessian *given, const float *own_diagonal, size_t j) {
+    return own_diagonal ? own_diagonal[j] : ptq_hessian_at(given, j, j);
+}
+
+static PtqStatus new_hessian(PtqHessian **hessian, PtqHessian given, const float *own_diagonal) {
+    size_t columns = given.columns;
     *hessian = NULL;
     if (columns == 0 || columns > MOST_COLUMNS)
         return PTQ_BAD_SHAPE;
-    if (!all_finite(h, columns * columns))
+    size_t count = given.is_lower ? ptq_lower_count(columns) : columns * columns;
+    if (own_diagonal ? !all_finite(own_diagonal, columns) : !all_finite(given.values, count))
         return PTQ_HESSIAN_NOT_FINITE;
     double trace = 0;
     for (size_t j = 0; j < columns; j++) {
-        if (h[j * columns + j] < 0)
+        if (given_diagonal(&given, own_diagonal, j) < 0)
             return PTQ_NOT_FACTORABLE;
-        trace += h[j * columns + j];
+        trace += given_diagonal(&given, own_diagonal, j);
     }
     if (trace == 0)
         return PTQ_HESSIAN_ZERO;
 
     PtqHessian *made = malloc(sizeof *made);
-    float *diagonal = calloc(columns, sizeof *diagonal);
-    if (!made || !diagonal) {
+    given.diagonal = calloc(columns, sizeof *given.diagonal);
+    if (!made || !given.diagonal) {
         free(made);
-        free(diagonal);
+        free(given.diagonal);
         return PTQ_NO_MEMORY;
     }
-    double mean = trace / (double)columns, unit = ldexp(1, ilogb(mean));
+    double mean = trace / (double)columns;
+    given.unit = ldexp(1, ilogb(mean));
+    given.mean_diagonal = mean / given.unit;
     for (size_t j = 0; j < columns; j++)
-        diagonal[j] = (float)(h[j * columns + j] / unit);
-    *made = (PtqHessian){.values = h,
-                         .columns = columns,
-                         .unit = unit,
-                         .diagonal = diagonal,
-                         .mean_diagonal = mean / unit};
+        given.diagonal[j] = (float)(given_diagonal(&given, own_diagonal, j) / given.unit);
+    *made = given;
     *hessian = made;
     return PTQ_OK;
+}
+
+PtqStatus ptq_hessian_new(PtqHessian **hessian, const float *h, size_t columns) {
+    return new_hessian(hessian, (PtqHessian){.values = h, .columns = columns}, NULL);
+}
+
+PtqStatus ptq_hessian_of_lower(PtqHessian **hessian, const float *lower, size_t columns) {
+    return new_hessian(hessian, (PtqHessian){.values = lower, .is_lower = true, .columns = columns},
+                       NULL);
+}
+
+PtqStatus ptq_hessian_of_diagonal(PtqHessian **hessian, const float *diagonal, size_t columns) {
+    return new_hessian(hessian, (PtqHessian){.columns = columns}, diagonal);
 }
 
 void ptq_hessian_free(PtqHessian *hessian) {
@@ -87,6 +105,8 @@ static void make_room(PtqHessian *hessian) {
 PtqStatus ptq_hessian_triangle(PtqHessian *hessian, PtqTriangleKey key, PtqCancel cancel,
                                const PtqTriangle **triangle, double *seconds) {
     *seconds = 0;
+    if (!hessian->values)
+        return PTQ_NEEDS_HESSIAN;
     size_t place = 0;
     while (place < hessian->kept_count && !same_key(hessian->kept[place].key, key))
         place++;

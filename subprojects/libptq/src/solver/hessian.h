@@ -19,7 +19,8 @@ typedef struct {
 /* All that derives from H is in multiples of `unit`, a power of two near the mean of its diagonal,
  * so the size of the activations cannot push a float out of range. */
 struct PtqHessian {
-    const float *values;
+    const float *values; /* NULL where only the diagonal is known */
+    bool is_lower;       /* as in lower.h, and not a square */
     size_t columns;
     double unit;
     float *diagonal;
@@ -27,6 +28,16 @@ struct PtqHessian {
     PtqKeptTriangle kept[PTQ_KEPT_TRIANGLES]; /* the last used comes first */
     size_t kept_count;
 };
+
+/* A row, as far as the diagonal. */
+static inline const float *ptq_hessian_row(const PtqHessian *hessian, size_t row) {
+    return hessian->values + (hessian->is_lower ? ptq_lower_count(row) : row * hessian->columns);
+}
+
+static inline float ptq_hessian_at(const PtqHessian *hessian, size_t row, size_t column) {
+    return hessian->values[hessian->is_lower ? ptq_lower_index(row, column)
+                                             : row * hessian->columns + column];
+}
 
 /* The H that steers the scheme's scales and sweep. */
 static inline PtqHessian *ptq_steering(const PtqProblem *problem, const PtqScheme *scheme) {

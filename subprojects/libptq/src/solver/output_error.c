@@ -18,7 +18,7 @@ static void add_square(const PtqHessian *hessian, size_t top, size_t left, const
     double *square = work, *product = work + (size_t)SIDE * SIDE;
     for (size_t i = 0; i < height; i++)
         for (size_t j = 0; j < width; j++)
-            square[i * width + j] = hessian->values[(top + i) * n + left + j];
+            square[i * width + j] = ptq_hessian_at(hessian, top + i, left + j);
     cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)height, (int)rows, (int)width,
                 top == left ? 1 : 2, square, (int)width, errors + left * rows, (int)rows, 0,
                 product, (int)rows);

@@ -38,4 +38,4 @@ PtqStatus ptq_triangle_factor(PtqTriangle *triangle, const PtqHessian *hessian, 
 void ptq_triangle_free(PtqTriangle *triangle);
 
 /* The channel of each step, strongest first under PTQ_ORDER_ACT; NULL for lack of memory. */
-uint32_t *ptq_order_channels(const float *diagonal, size_t stride, size_t n, PtqOrder kind);
+uint32_t *ptq_order_channels(const float *diagonal, size_t n, PtqOrder kind);
