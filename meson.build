@@ -1,4 +1,4 @@
-project('ptqlens', 'c', version: '0.1.0', license: 'GPL-3.0-or-later', meson_version: '>=1.0',
+project('ptqlens', 'c', version: '0.2.0', license: 'GPL-3.0-or-later', meson_version: '>=1.0',
         default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release'])
 
 cc = meson.get_compiler('c')
