@@ -702,7 +702,12 @@ that lacks room is rounded or left out, and never cut.
 
 It sweeps every layer under one scheme, at first the Layer view's. The heat map
 shows the table's sort column; a layer file has no map. The cursor starts on the
-worst layer, unless you have chosen one.
+worst layer, unless you have chosen one. The sweep takes the cursor's row first.
+
+Where the sweep will take long, every layer first gets a provisional predicted KL,
+marked *~*, in the time of a few forward passes over one window. A line under the title
+counts these layers and the tokens behind their figures. More tokens may refine them,
+and each gives way to its layer's final figure. They are never recorded or used in a plan.
 
 When the table is sorted by predicted KL, a layer that has been measured, now or in
 the history, ranks by its measured KL. The map marks such figures with \*.

@@ -53,6 +53,11 @@ double scores_kl(const App *app, size_t layer, const PtqScheme *scheme) {
     return scores_kl_spelled(app, layer, scheme, &(Spelling){0});
 }
 
+const Provisional *scores_provisional(const App *app, size_t layer, const PtqScheme *scheme) {
+    const Provisional *latest = &app->scores.layers[layer].provisional;
+    return latest->tokens && ptq_scheme_equal(&latest->scheme, scheme) ? latest : NULL;
+}
+
 static double ranking_kl(const App *app, size_t layer, const PtqScheme *scheme, Spelling *last) {
     const Score *score = scores_find_spelled(app, layer, scheme, last);
     return score && !isnan(score->result.measured_kl) ? score->result.measured_kl
@@ -123,6 +128,8 @@ void scores_receive(App *app, Event *event) {
     Scores *scores = &app->scores;
     if (event->kind == EVENT_MEASURED)
         receive_measurement(app, event);
+    if (event->kind == EVENT_PROVISIONAL)
+        scores->layers[event->layer].provisional = event->provisional;
     if (event->kind != EVENT_SCORE && event->kind != EVENT_SWEPT)
         return;
     if (event->failed)
@@ -155,6 +162,25 @@ void scores_want(const App *app, Candidates *candidates, size_t first, size_t en
     }
 }
 
+/* What the view on show lacks, if it shows provisional figures. Short of memory, it does without.
+ */
+static Candidates *want_shown(const App *app) {
+    Error ignored;
+    Candidates *shown = app->view->focus ? candidates_new(app->model, &ignored) : NULL;
+    if (!shown)
+        return NULL;
+    shown->target = app_target(app);
+    bool lacks = false;
+    for (size_t i = 0; i < app->model->layer_count; i++) {
+        app->view->want_scores(app, shown, i);
+        lacks |= shown->layers[i].choices.count > 0;
+    }
+    if (lacks)
+        return shown;
+    free(shown);
+    return NULL;
+}
+
 void scores_sweep(App *app) {
     Error error;
     Candidates *candidates = candidates_new(app->model, &error);
@@ -171,7 +197,7 @@ void scores_sweep(App *app) {
             if ((*view)->want_scores)
                 (*view)->want_scores(app, candidates, i);
     }
-    app_send(app, &(Task){.kind = TASK_SWEEP, .candidates = candidates});
+    app_send(app, &(Task){.kind = TASK_SWEEP, .candidates = candidates, .shown = want_shown(app)});
 }
 
 const char *scores_problem(const App *app) {

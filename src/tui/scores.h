@@ -12,6 +12,7 @@ typedef struct {
     Score *scores;
     size_t count, capacity;
     bool failed;
+    Provisional provisional; /* the latest; of no tokens if there is none */
 } LayerScores;
 
 typedef struct {
@@ -33,6 +34,9 @@ void scores_receive(App *app, Event *event);
 const Score *scores_find(const App *app, size_t layer, const PtqScheme *scheme);
 /* NaN until it is known. */
 double scores_kl(const App *app, size_t layer, const PtqScheme *scheme);
+
+/* NULL where there is none. It is no score: only the Model view's ranking may read it. */
+const Provisional *scores_provisional(const App *app, size_t layer, const PtqScheme *scheme);
 
 /* For a loop over many layers, where spelling a scheme anew for each would take most of the time.
  * It starts zeroed. */

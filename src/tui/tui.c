@@ -18,8 +18,13 @@ static void post_tasks(App *app, Worker *worker) {
             worker_post(worker, &task);
 }
 
+static void tell_focus(const App *app, Worker *worker) {
+    worker_focus(worker, app->model && app->view->focus ? app->view->focus(app) : (LayerSpan){0});
+}
+
 static void meet_demands(App *app, Worker *worker) {
     Request request;
+    tell_focus(app, worker);
     if (app_take_request(app, &request))
         worker_submit(worker, &request);
     post_tasks(app, worker);
@@ -49,6 +54,7 @@ static bool run_loop(App *app, Worker *worker, Error *error) {
         meet_demands(app, worker);
         if (app->view->update && app_view_is_live(app))
             app->view->update(app);
+        tell_focus(app, worker); /* which that may have moved */
         app->help_scroll_limit = frame_draw(app);
     } while (terminal_wait(worker_descriptor(worker)));
     return true;

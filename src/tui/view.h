@@ -52,6 +52,9 @@ typedef struct {
     void (*receive)(App *app, Event *event);
     /* Adds the schemes whose scores it needs on a layer, with scores_want. */
     void (*want_scores)(const App *app, Candidates *candidates, size_t layer);
+    /* The layers that a sweep should take first while it is on show. A view that has this also
+     * shows provisional figures, for the scores that it wants. */
+    LayerSpan (*focus)(const App *app);
     /* True, once, when the view needs new work from the worker. */
     bool (*take_request)(App *app, Request *request);
 } View;

@@ -1,4 +1,6 @@
 /* The worker's loop, and the order of its long work. */
+#include <stdlib.h>
+
 #include "worker/scheduler.h"
 #include "worker/task_runner.h"
 
@@ -113,8 +115,8 @@ static void do_task(Scheduler *scheduler, TaskKind kind) {
     Task task;
     if (!tasks_take(&scheduler->agenda.tasks, kind, &task))
         return;
-    if (run_task(scheduler->worker, scheduler->study, &task, &scheduler->background,
-                 &scheduler->inspecting))
+    if (ranking_run(scheduler, &task) && run_task(scheduler->worker, scheduler->study, &task,
+                                                  &scheduler->background, &scheduler->inspecting))
         task_clear(&task);
     else
         tasks_put_back(&scheduler->agenda.tasks, &task);
@@ -198,6 +200,7 @@ void background_run(Worker *worker) {
     collect_tasks(&scheduler);
     keep_plans(&scheduler);
     tasks_clear(&scheduler.agenda.tasks);
+    free(scheduler.ranked);
     quantized_file_close(scheduler.against);
     study_close(scheduler.study);
 }

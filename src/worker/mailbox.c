@@ -30,6 +30,13 @@ uint64_t mailbox_take(Worker *worker, Request *request) {
     return serial;
 }
 
+LayerSpan mailbox_focus(Worker *worker) {
+    pthread_mutex_lock(&worker->lock);
+    LayerSpan focus = worker->focus;
+    pthread_mutex_unlock(&worker->lock);
+    return focus;
+}
+
 unsigned mailbox_collect(Worker *worker, Tasks *tasks) {
     unsigned kinds = 0;
     pthread_mutex_lock(&worker->lock);

@@ -19,6 +19,7 @@ struct Worker {
     Request request;
     _Atomic uint64_t serial, visit; /* of the latest request */
     Tasks tasks;
+    LayerSpan focus;
     atomic_bool posted; /* since they were last collected */
     atomic_bool paused, stopping;
     Event events[MAILBOX_EVENTS]; /* a ring */
@@ -29,6 +30,7 @@ struct Worker {
 void mailbox_send(Worker *worker, const Event *event);
 /* Copies the latest request and returns its serial number. */
 uint64_t mailbox_take(Worker *worker, Request *request);
+LayerSpan mailbox_focus(Worker *worker);
 /* Moves the posted tasks among `tasks`. Gives their kinds, as bits. */
 unsigned mailbox_collect(Worker *worker, Tasks *tasks);
 /* Sleeps until there is a request after `serial` or a task, or the worker stops. */

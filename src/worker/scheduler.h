@@ -7,6 +7,11 @@
 #include "worker/mailbox.h"
 
 typedef struct {
+    Provisional mean;
+    size_t rounds;
+} RankedLayer;
+
+typedef struct {
     Worker *worker;
     Study *study;
     QuantizedFile *against;                 /* or NULL */
@@ -20,6 +25,7 @@ typedef struct {
     Error curvature_error; /* behind the visit's `ungatherable` */
     RemedySearch search;
     uint64_t search_visit;
+    RankedLayer *ranked; /* by layer; NULL until there are provisional figures */
     bool text_read;
     size_t next_layer; /* the first that the background has not been through */
 } Scheduler;
@@ -40,6 +46,10 @@ void foreground_serve(Scheduler *scheduler);
 
 /* Takes one step of the agenda's remedies, and sends the search as it then stands. */
 void remedy_search_advance(Scheduler *scheduler);
+
+/* Ahead of a sweep: sends provisional figures for what it shows, where they come much sooner. False
+ * if it was cancelled; any other failure is left for the sweep to meet and to tell. */
+bool ranking_run(Scheduler *scheduler, const Task *task);
 
 /* The thread's body. */
 void background_run(Worker *worker);

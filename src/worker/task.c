@@ -4,6 +4,7 @@
 
 void task_clear(Task *task) {
     free(task->candidates);
+    free(task->shown);
     plan_free(task->plan);
     *task = (Task){0};
 }

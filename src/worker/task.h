@@ -17,19 +17,20 @@ typedef enum {
     TASK_EVALUATE, /* plan */
     TASK_COMPARE,  /* preset */
     TASK_CHECK, /* candidate set, bits and preset; with no candidate set it only stops the last */
-    TASK_SWEEP, /* candidate set */
+    TASK_SWEEP, /* candidate set, and `shown` */
     TASK_KINDS,
     TASK_FIRST_LONG = TASK_CANCEL_EXPORT /* from here on they run in the background */
 } TaskKind;
 
-/* It owns its candidate set, its plan and its origin. */
+/* It owns its candidate sets, its plan and its origin. */
 typedef struct {
     TaskKind kind;
     uint64_t ticket; /* comes back in its Measured, or its event */
     size_t layer;
     PtqScheme scheme;
     Candidates *candidates;
-    double bits; /* the budget */
+    Candidates *shown; /* the part of that which is worth provisional figures; or NULL */
+    double bits;       /* the budget */
     const Preset *preset;
     Plan *plan;
     Effort effort; /* that the plan was made under */

@@ -12,7 +12,7 @@
 #include "study/evaluation.h"
 #include "study/exporting.h"
 #include "study/planning.h"
-#include "study/sweep.h"
+#include "worker/focus.h"
 #include "worker/mailbox.h"
 
 bool calibrate_layer(Study *study, size_t layer, const Progress *progress, Error *error) {
@@ -129,12 +129,12 @@ static bool sweep_apart(Scoring *scoring, Candidates *candidates, const Progress
     return ok;
 }
 
-static bool sweep(Worker *worker, Study *study, Candidates *candidates, const Progress *progress,
-                  Error *error) {
+bool send_scores(Worker *worker, Study *study, Candidates *candidates, const Progress *progress,
+                 Error *error) {
     Scoring scoring = {worker, study, model_can_run(candidates->model)};
     return model_can_run(candidates->model)
-               ? study_sweep(study, candidates, &(SweepObserver){send_score, &scoring}, progress,
-                             error)
+               ? sweep_focus_first(worker, study, candidates,
+                                   &(SweepObserver){send_score, &scoring}, progress, error)
                : sweep_apart(&scoring, candidates, progress, error);
 }
 
@@ -214,7 +214,7 @@ bool run_task(Worker *worker, Study *study, Task *task, const Progress *shared,
             event.data.measured = measured_from(&evaluation, task->ticket, &event.error);
         event.failed = !event.data.measured;
     } else if (task->kind == TASK_SWEEP) {
-        event.failed = !sweep(worker, study, task->candidates, shared, &event.error);
+        event.failed = !send_scores(worker, study, task->candidates, shared, &event.error);
     } else {
         bool of_plan = task->kind == TASK_EVALUATE;
         Evaluation evaluation;

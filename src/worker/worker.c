@@ -79,6 +79,12 @@ void worker_post(Worker *worker, const Task *task) {
     announce_and_unlock(worker);
 }
 
+void worker_focus(Worker *worker, LayerSpan focus) {
+    pthread_mutex_lock(&worker->lock);
+    worker->focus = focus;
+    pthread_mutex_unlock(&worker->lock);
+}
+
 void worker_pause(Worker *worker) {
     worker->paused = true;
 }

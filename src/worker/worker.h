@@ -49,6 +49,17 @@ typedef struct {
     Cause cause;
 } RemedySearch;
 
+/* A rough predicted KL, to be shown until the layer's result comes, and for nothing else. */
+typedef struct {
+    PtqScheme scheme;
+    double kl;
+    size_t tokens; /* that it rests on */
+} Provisional;
+
+typedef struct {
+    size_t first, end;
+} LayerSpan;
+
 /* An answer too large for an event, in one allocation. */
 typedef union {
     void *memory; /* to test for an answer of any type, and to free it */
@@ -93,15 +104,16 @@ typedef enum {
     EVENT_FILE,       /* result, whose scheme is the type that the file stores */
     EVENT_GRADIENTS,  /* from now on the layer's trials have a predicted KL */
     /* These answer tasks, and may fail in the same way. */
-    EVENT_SCORE,     /* layer and result, from the sweep */
-    EVENT_SWEPT,     /* the sweep has ended */
-    EVENT_MEASURED,  /* layer, result and data.measured */
-    EVENT_EVALUATED, /* data.measured */
-    EVENT_COMPARED,  /* data.measured, of a preset's stock mix */
-    EVENT_CHECKED,   /* ticket and plan */
-    EVENT_SAVED,     /* line, the path and any notes on vLLM; warns, if there are notes */
-    EVENT_DRAFTED,   /* the history has changed */
-    EVENT_EXPORTED,  /* line, what was written where */
+    EVENT_PROVISIONAL, /* layer and provisional, ahead of the sweep; it never fails */
+    EVENT_SCORE,       /* layer and result, from the sweep */
+    EVENT_SWEPT,       /* the sweep has ended */
+    EVENT_MEASURED,    /* layer, result and data.measured */
+    EVENT_EVALUATED,   /* data.measured */
+    EVENT_COMPARED,    /* data.measured, of a preset's stock mix */
+    EVENT_CHECKED,     /* ticket and plan */
+    EVENT_SAVED,       /* line, the path and any notes on vLLM; warns, if there are notes */
+    EVENT_DRAFTED,     /* the history has changed */
+    EVENT_EXPORTED,    /* line, what was written where */
 } EventKind;
 
 typedef struct {
@@ -121,6 +133,7 @@ typedef struct {
         struct {
             size_t layer;
             Result result;
+            Provisional provisional;
         };
         uint64_t ticket;
         TextSummary text;
@@ -151,6 +164,8 @@ Draft worker_stop(Worker *worker);
 void worker_submit(Worker *worker, const Request *request);
 /* Replaces any task of its kind, and takes over what it owns. */
 void worker_post(Worker *worker, const Task *task);
+/* The layers in view, perhaps none, which a sweep takes first. It cancels nothing. */
+void worker_focus(Worker *worker, LayerSpan focus);
 /* Stops the background and the inspections until the next request or long task. */
 void worker_pause(Worker *worker);
 

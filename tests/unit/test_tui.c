@@ -404,6 +404,37 @@ static void a_preview_only_fills_the_wait(void **state) {
     assert_false(row_shows_preview(row));
 }
 
+static void a_provisional_figure_only_ranks_until_the_final_one(void **state) {
+    enum { LAYER = 5 };
+    App *app = *state;
+    const ModelRow *row = &app->map.layers[LAYER];
+    type(app, "2");
+    assert_non_null(app->tasks.slots[TASK_SWEEP].shown);
+    assert_int_equal(model_view.focus(app).end, 0);
+    PtqScheme scheme = model_view_scheme(app, LAYER);
+    Event early = {EVENT_PROVISIONAL, .layer = LAYER, .provisional = {scheme, 0.5, 512}};
+    app_receive(app, &early);
+    model_view.update(app);
+    assert_near(app->map.rows[0].figures[FIGURE_PREDICTED], 0.5, 0);
+    assert_int_equal(app->map.provisional_tokens, 512);
+    assert_int_equal(model_view.focus(app).first, LAYER);
+    assert_true(isnan(scores_kl(app, LAYER, &scheme))); /* which is what plans read */
+    type(app, "-");
+    assert_true(isnan(row->figures[FIGURE_PREDICTED]));
+    type(app, "+");
+
+    Event final = {EVENT_SCORE, .layer = LAYER, .result = result_empty()};
+    final.result.predicted_kl = 0.25;
+    ptq_scheme_format(&scheme, final.result.scheme);
+    app_receive(app, &final);
+    app_receive(app, &early);
+    model_view.update(app);
+    assert_near(row->figures[FIGURE_PREDICTED], 0.25, 0);
+    assert_int_equal(app->map.provisional_count, 0);
+    type(app, "3");
+    assert_null(app->tasks.slots[TASK_SWEEP].shown);
+}
+
 static void a_layer_with_no_input_gets_rtn(void **state) {
     App *app = *state;
     type(app, "]ccm");
@@ -450,6 +481,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(costly_remedies_wait_for_their_page, open_app, close_app),
         cmocka_unit_test_setup_teardown(requests_ask_only_for_what_is_missing, open_app, close_app),
         cmocka_unit_test_setup_teardown(a_preview_only_fills_the_wait, open_app, close_app),
+        cmocka_unit_test_setup_teardown(a_provisional_figure_only_ranks_until_the_final_one,
+                                        open_app, close_app),
         cmocka_unit_test_setup_teardown(a_layer_with_no_input_gets_rtn, open_on_layer_file,
                                         close_app),
         cmocka_unit_test_setup_teardown(search_moves_as_it_is_typed, open_app, close_app),

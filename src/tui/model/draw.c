@@ -21,6 +21,8 @@ static Figure write_figure(const ModelRow *row, ModelFigure which) {
         figure_kl(value, row->estimate && (which == FIGURE_PREDICTED || which == FIGURE_MEASURED));
     if (which == FIGURE_SIZE)
         text_bytes(figure.text, sizeof figure.text, value);
+    else if (which == FIGURE_PREDICTED && row->provisional_tokens)
+        text_format(figure.text, sizeof figure.text, "~%s", figure_value(value).text);
     else if (!row->scored && which != FIGURE_MEASURED)
         figure = row->failed ? (Figure){"-"} : (Figure){"…"};
     else if (which == FIGURE_TOKENS)
@@ -287,8 +289,16 @@ static void draw_title(const App *app, Rect line) {
         paint_left(&line, STYLE_FAINT, "%s", count);
 }
 
+static void draw_provisional_note(const ModelViewState *state, Rect line) {
+    paint_left(&line, STYLE_WARNING, "~ provisional for %zu layer%s, from %zu tokens",
+               state->provisional_count, state->provisional_count == 1 ? "" : "s",
+               state->provisional_tokens);
+}
+
 void model_view_draw(const App *app, Rect body) {
     draw_title(app, rect_inset(rect_cut_top(&body, body.height >= 3), body.width >= 40, 0));
+    if (app->map.provisional_count && body.height >= 4)
+        draw_provisional_note(&app->map, rect_inset(rect_cut_top(&body, 1), body.width >= 40, 0));
     Grid grid = make_grid(app);
     bool roomy = body.height >= 26;
     if (grid.count > 0 && body.width >= BESIDE_FROM_WIDTH && grid.lines + 3 > body.height / 2)

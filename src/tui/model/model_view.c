@@ -299,19 +299,31 @@ static void want_scores(const App *app, Candidates *candidates, size_t layer) {
     scores_want(app, candidates, layer, layer_stack_end(app->model, layer), &scheme);
 }
 
+/* The cursor's row, unless the cursor only waits there for a first figure. */
+static LayerSpan focus(const App *app) {
+    const ModelViewState *state = &app->map;
+    const ModelRow *row = &state->layers[state->cursor];
+    if (state->leads && !row->provisional_tokens)
+        return (LayerSpan){0};
+    size_t count = row->is_folded ? EXPERT_PARTS * app->model->architecture.experts.count : 1;
+    return (LayerSpan){state->cursor, state->cursor + count};
+}
+
 const View model_view = {
     .title = "Model",
     .legend =
         "Predicted KL is what quantizing that layer alone costs the model's output. The map "
         "shows the column that the table is sorted by; brighter is worse. ! marks a "
         "measurement more than three times its prediction, or under a third. A measured KL takes "
-        "its prediction's place in the order and on the map, where * marks it.",
+        "its prediction's place in the order and on the map, where * marks it. ~ marks a "
+        "provisional figure.",
     .groups = (const ActionGroup *const[]){&expert_group, &layer_group, &scheme_group, NULL},
     .start = start,
     .finish = finish,
     .enter = enter,
     .update = update,
     .want_scores = want_scores,
+    .focus = focus,
     .problem = scores_problem,
     .shows_estimates = shows_estimates,
     .draw = model_view_draw,

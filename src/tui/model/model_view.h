@@ -25,6 +25,7 @@ typedef struct {
     bool is_listed;               /* and in the table */
     int line, column;             /* in the map; the column is -1 outside the blocks */
     double figures[FIGURE_COUNT]; /* NaN where not known */
+    size_t provisional_tokens;    /* behind its predicted KL, while that is provisional; else 0 */
     bool scored, failed, mispredicted, estimate;
 } ModelRow;
 
@@ -44,8 +45,9 @@ typedef struct {
     ModelRow *layers;      /* by layer */
     ModelRow *rows;        /* those in scope that pass the filter, sorted */
     size_t row_count, scored_count, scope_count, measured_count;
-    size_t cursor; /* a layer */
-    bool leads;    /* the cursor stays on the first row, until the user chooses a layer */
+    size_t provisional_count, provisional_tokens; /* the latter is the least of those layers' */
+    size_t cursor;                                /* a layer */
+    bool leads; /* the cursor stays on the first row, until the user chooses a layer */
     ModelFigure sort;
     bool descending;
     bool on_map; /* up and down move there, and not in the table */

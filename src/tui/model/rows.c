@@ -1,6 +1,7 @@
 /* The Model view's rows and cells, from the scores. */
 #include <math.h>
 
+#include "base/memory.h"
 #include "tui/app.h"
 
 PtqScheme model_view_scheme(const App *app, size_t layer) {
@@ -53,6 +54,9 @@ static ModelRow describe(const App *app, size_t index, Stack *stack, const Resul
     const Score *score = scores_find_spelled(app, index, &stack->scheme, &stack->spelling);
     const Result *result = score ? &score->result : unknown;
     double error = isnan(result->output_error) ? result->weight_error : result->output_error;
+    const Provisional *provisional =
+        score || stack->is_refused ? NULL : scores_provisional(app, index, &stack->scheme);
+    double kl = provisional ? provisional->kl : result->predicted_kl;
     size_t opened = app->map.opened_experts;
     bool is_shown = opened == NO_LAYER || (layer_is_expert(layer) && layer->fusion_id == opened);
     return (ModelRow){
@@ -61,8 +65,9 @@ static ModelRow describe(const App *app, size_t index, Stack *stack, const Resul
         .is_listed = is_shown && stack->in_scope && layer_matches_search(layer, app->map.filter),
         .line = (int)(opened == NO_LAYER ? layer->stage : layer->expert),
         .column = column_of(layer),
-        .figures = {(double)index, result->predicted_kl, result->measured_kl, result_sqnr(error),
-                    result->kurtosis, result->outlier_ratio, stack->bytes, result->expert_tokens},
+        .figures = {(double)index, kl, result->measured_kl, result_sqnr(error), result->kurtosis,
+                    result->outlier_ratio, stack->bytes, result->expert_tokens},
+        .provisional_tokens = provisional ? provisional->tokens : 0,
         .scored = score != NULL,
         .failed = !score &&
                   (app->scores.stopped || app->scores.layers[index].failed || stack->is_refused),
@@ -80,17 +85,27 @@ static void fold_experts(ModelRow *experts, size_t count) {
         figures[FIGURE_SQNR] = fmin(figures[FIGURE_SQNR], row->figures[FIGURE_SQNR]);
         figures[FIGURE_KURTOSIS] = fmax(figures[FIGURE_KURTOSIS], row->figures[FIGURE_KURTOSIS]);
         figures[FIGURE_OUTLIERS] = fmax(figures[FIGURE_OUTLIERS], row->figures[FIGURE_OUTLIERS]);
+        all->provisional_tokens = size_max(all->provisional_tokens, row->provisional_tokens);
         all->scored &= row->scored;
         all->failed |= row->failed;
         all->estimate |= row->estimate;
         all->is_listed |= row->is_listed;
         row->is_shown = row->is_listed = false;
     }
-    for (ModelFigure which = FIGURE_PREDICTED; !all->scored && which < FIGURE_SIZE; which++)
+    if (isnan(figures[FIGURE_PREDICTED])) /* as it is until every expert has a figure */
+        all->provisional_tokens = 0;
+    for (ModelFigure which = FIGURE_MEASURED; !all->scored && which < FIGURE_SIZE; which++)
         figures[which] = NAN;
     figures[FIGURE_MEASURED] = figures[FIGURE_TOKENS] = NAN;
     all->mispredicted = false;
     all->is_folded = true;
+}
+
+static void count_provisional(ModelViewState *state, const ModelRow *row) {
+    if (!row->provisional_tokens)
+        return;
+    if (state->provisional_count++ == 0 || row->provisional_tokens < state->provisional_tokens)
+        state->provisional_tokens = row->provisional_tokens;
 }
 
 void model_view_describe(App *app) {
@@ -98,12 +113,14 @@ void model_view_describe(App *app) {
     const Model *model = app->model;
     Result unknown = result_empty();
     state->row_count = state->scored_count = state->scope_count = state->measured_count = 0;
+    state->provisional_count = 0;
     for (size_t first = 0; first < model->layer_count; first = layer_stack_end(model, first)) {
         Stack stack = describe_stack(app, first);
         for (size_t i = first; i < layer_stack_end(model, first); i++) {
             state->layers[i] = describe(app, i, &stack, &unknown);
             state->scope_count += stack.in_scope;
             state->scored_count += stack.in_scope && state->layers[i].scored;
+            count_provisional(state, &state->layers[i]);
         }
     }
     for (size_t i = 0; i < model->layer_count; i++) {
