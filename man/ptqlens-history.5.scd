@@ -28,14 +28,14 @@ history*, which keeps the per-run summaries up to date.
 *trials*
 	One row per result: *id*, *run*, *layer*, *scheme*, its figures, *diagnosis*,
 	*starred*, *note*; and its run's *time*, *kind*, *model*, *model_hash*,
-	*calibration_hash*, *tokens*, *seq_len*, *seed*, *sequential*. *measured_kl* is
-	the latest measurement.
+	*calibration_hash*, *tokens*, *seq_len*, *seed*, *sequential*, *precision*.
+	*measured_kl* is the latest measurement. For *sampled_rows*, see *SAMPLES*.
 
 *model_scores*
 	One row per evaluation: *run*, *perplexity*, *base_perplexity*, *kl*, *kl_stderr*,
 	*top1_agreement*, *routing_changed*, *bits_per_weight*, *tokens*, *text_hash*, *kl_median*,
 	*kl_p99*, *kl_p999*, *assistant_tokens*; *chain*, *layers*, *by_file* and *worst_tokens* (as JSON); and its run's *time*, *model*, *model_hash*,
-	*calibration_hash*, *sequential*, *note*. An audited file also has *file_bytes*,
+	*calibration_hash*, *sequential*, *note*, *precision*. An audited file also has *file_bytes*,
 	*tensor_bytes* and *layer_sizes* (as JSON).
 
 *plan_layers*
@@ -54,6 +54,14 @@ A run's *effort* is the one that it was made under, whether an option or a key c
 it, and reopening the run brings it back. A sweep has none, as it may hold the
 schemes of several.
 
+# SAMPLES
+
+On a model of more than ten million weights, *quantize* scores a layer on a sample of
+its rows. Such a result has their number as *sampled_rows*: its *predicted_kl* comes
+from those rows, and its errors are NULL. Any other result has 0.
+
+*sweep* and *plan* never reuse a sampled result. A result from all rows replaces one.
+
 # MERGING
 
 *ptqlens history merge* first checks every source, then copies each into *--db* in
@@ -65,7 +73,8 @@ including anything that was deleted from it.
   calibration, settings and request, so that the shards become one run.
 - Any other run is a duplicate if a run in *--db* has the same time, settings,
   evaluation and plan, and shares a result with it.
-- A run holds one result per layer and scheme. Existing figures are not replaced.
+- A run holds one result per layer and scheme. Existing figures are not replaced,
+  except a sample's by those from all rows.
 - Notes that differ are joined with "; ". A part that is already there is not
   repeated.
 

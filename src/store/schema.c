@@ -149,7 +149,13 @@ static const char *const migrations[] = {
     "ALTER TABLE evaluations ADD COLUMN worst_tokens JSON TEXT;",
 
     "ALTER TABLE runs ADD COLUMN precision TEXT NOT NULL DEFAULT 'f32';"
-    "ALTER TABLE results ADD COLUMN sampled_rows INTEGER NOT NULL DEFAULT 0;",
+    "ALTER TABLE results ADD COLUMN sampled_rows INTEGER NOT NULL DEFAULT 0;"
+    "DROP VIEW trials;"
+    "CREATE VIEW trials AS SELECT results.*, time, kind, model, model_hash, calibration_hash,"
+    "  tokens, seq_len, seed, sequential, precision FROM results JOIN runs ON runs.id = run;"
+    "DROP VIEW model_scores;"
+    "CREATE VIEW model_scores AS SELECT evaluations.*, time, model, model_hash, calibration_hash,"
+    "  sequential, note, precision FROM evaluations JOIN runs ON runs.id = run;",
 };
 
 size_t schema_latest(void) {

@@ -44,10 +44,46 @@ class FormatTwo(Workspace):
             [(run["kind"], run["result_count"]) for run in runs],
             [("plan", 0), ("sweep", 125), ("eval", 0), ("try", 1)],
         )
-        self.assertEqual(set(self.sql("SELECT precision FROM runs")), {("f32",)})
+        for table in ("runs", "trials", "model_scores"):
+            self.assertEqual(set(self.sql(f"SELECT precision FROM {table}")), {("f32",)})
         then = self.json("history", "show", runs[2]["id"])["evaluation"]
         self.assertEqual((len(then["worst_tokens"]), then["kl_median"] < then["kl_p99"]), (20, True))
         self.ok("history", "show", runs[0]["id"], "-o", "plan.json")
         then = json.loads((self.folder / "plan.json").read_text())
         now = self.json("eval", "demo", "--plan", "plan.json", "--eval-tokens", 128)
         self.assertEqual((now["layers"], now["bits_per_weight"]), (then["layers"], then["bits_per_weight"]))
+
+
+class FormatThree(Workspace):
+    def setUp(self):
+        super().setUp()
+        self.fixture = self.folder / "old.db"
+        shutil.copy(FIXTURES.with_name("format-3") / "history.db", self.fixture)
+
+    def assert_whole(self):
+        runs = self.json("history", "list")["runs"]
+        self.assertEqual(
+            [(run["kind"], run["result_count"]) for run in runs],
+            [("quantize", 0), ("sweep", 42), ("eval", 0), ("try", 1)],
+        )
+        counts = "count(output_error), count(predicted_kl)"
+        self.assertEqual(
+            self.sql(f"SELECT precision, sampled_rows, {counts} FROM trials GROUP BY 1, 2 ORDER BY 1"),
+            [("bf16", 0, 1, 1), ("f32", 128, 0, 42)],
+        )
+        self.assertEqual(self.sql("SELECT precision FROM model_scores"), [("f32",)] * 2)
+        self.assertEqual(self.ok("history", "report", *(run["id"] for run in runs)).stdout.count("## Run"), 4)
+        return runs
+
+    def test_the_history_opens_and_its_plan_runs(self):
+        self.database.parent.mkdir(parents=True)
+        shutil.copy(self.fixture, self.database)
+        evaluated = self.assert_whole()[2]["id"]
+        then = self.json("history", "show", evaluated)["evaluation"]
+        self.ok("history", "show", evaluated, "-o", "plan.json")
+        now = self.json("eval", "demo", "--plan", "plan.json", "--eval-tokens", 128)
+        self.assertEqual((now["layers"], now["bits_per_weight"]), (then["layers"], then["bits_per_weight"]))
+
+    def test_the_history_merges(self):
+        self.ok("history", "merge", self.fixture)
+        self.assert_whole()
