@@ -24,7 +24,8 @@ bool size_parse_bytes(const char *text, bool needs_unit, double *bytes) {
     double number = strtod(text, &unit);
     unit += strspn(unit, " ");
     for (size_t i = needs_unit; i < COUNT_OF(units); i++)
-        if (strcasecmp(unit, units[i].name) == 0 && number > 0 && isfinite(number)) {
+        if (strcasecmp(unit, units[i].name) == 0 && number > 0 &&
+            isfinite(number * units[i].bytes)) {
             *bytes = fmax(1, round(number * units[i].bytes));
             return true;
         }

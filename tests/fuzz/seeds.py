@@ -54,6 +54,9 @@ def main(folder):
         "gguf": [],
         "rows": [json.dumps(row) for row in ROWS],
         "table": TABLES,
+        "checkpoint": (SOURCE / "tests" / "fuzz" / "checkpoints.jsonl").read_text().splitlines(),
+        "selection": ["first,last !mlp", "0-1 down_proj, *.self_attn.[qk]*", "tables,experts", "blocks"],
+        "size": ["90MB", "4.5 GiB", "1e3", "Q4_K_M", ">=6", "≥ 4"],
         "template": [case["template"] for case in chats["formats"].values()],
     }
     for target, seeds in texts.items():
@@ -73,7 +76,7 @@ def main(folder):
 
     parsers = [
         path
-        for part in ("format", "corpus", "model", "token", "chat", "plan")
+        for part in ("format", "corpus", "model", "token", "chat", "plan", "audit")
         for path in SOURCE.glob(f"src/{part}/*.c")
     ]
     parsers += SOURCE.glob("subprojects/libptq/src/scheme/*.c")

@@ -10,19 +10,17 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "chat/match.h"
+#include "checkpoint.h"
 #include "corpus/corpus.h"
 #include "format/gguf_reader.h"
 #include "forward/embed.h"
 #include "forward/stage.h"
 #include "plan/plan_file.h"
 #include "plan/rules.h"
+#include "plan/selection.h"
+#include "plan/size.h"
 #include "study/planning.h"
 #include "token/tokenizer.h"
-
-static void require(bool holds) {
-    if (!holds)
-        abort();
-}
 
 /* A refusal must come with its reason. */
 static bool outcome(bool accepted, const Error *error) {
@@ -30,7 +28,7 @@ static bool outcome(bool accepted, const Error *error) {
     return accepted;
 }
 
-static Path put(const char *leaf, const uint8_t *bytes, size_t size) {
+Path fuzz_put(const char *leaf, const uint8_t *bytes, size_t size) {
     Path path = scratch_path(leaf);
     Error error;
     require(path_make_parent(path.text, &error));
@@ -42,7 +40,7 @@ static Path put(const char *leaf, const uint8_t *bytes, size_t size) {
 
 static bool fuzz_safetensors(const uint8_t *bytes, size_t size) {
     Error error = {0};
-    Model *model = model_open(put("a.safetensors", bytes, size).text, false, NULL, &error);
+    Model *model = model_open(fuzz_put("a.safetensors", bytes, size).text, false, NULL, &error);
     /* A sanitizer does not watch mapped files. */
     for (size_t i = 0; model && i < model->tensors.count; i++) {
         const Tensor *tensor = &model->tensors.tensors[i];
@@ -65,7 +63,7 @@ static bool fuzz_safetensors(const uint8_t *bytes, size_t size) {
 static bool fuzz_gguf(const uint8_t *bytes, size_t size) {
     Error error = {0};
     GgufFile file = {0};
-    bool accepted = gguf_open(&file, put("a-00001-of-00002.gguf", bytes, size).text, &error);
+    bool accepted = gguf_open(&file, fuzz_put("a-00001-of-00002.gguf", bytes, size).text, &error);
     for (size_t i = 0; accepted && i < file.tensors.count; i++) {
         const Tensor *tensor = &file.tensors.tensors[i];
         size_t start = (size_t)(tensor->data - file.tensors.files[0].map.bytes);
@@ -104,7 +102,7 @@ static bool fuzz_config(const uint8_t *bytes, size_t size) {
     while (f + 1 < COUNT_OF(families) && !memmem(bytes, size, families[f], strlen(families[f])))
         f++;
     char leaf[256];
-    put(text_format(leaf, sizeof leaf, "%s/config.json", families[f]), bytes, size);
+    fuzz_put(text_format(leaf, sizeof leaf, "%s/config.json", families[f]), bytes, size);
     glob_t files = {0};
     text_format(leaf, sizeof leaf, "tests/data/family/%s/model*", families[f]);
     require(linked[f] || glob(source_path(leaf).text, 0, NULL, &files) == 0);
@@ -126,7 +124,7 @@ static bool fuzz_config(const uint8_t *bytes, size_t size) {
 static bool fuzz_tokenizer(const uint8_t *bytes, size_t size) {
     static const char text[] = " <s>It's 2048 e\xCC\x81t\xC3\xA9s,\n\n  "
                                "the\tend\xE2\x96\x81\xF0\x9F\x99\x82<|endoftext|> ";
-    put("token/tokenizer.json", bytes, size);
+    fuzz_put("token/tokenizer.json", bytes, size);
     Error error = {0};
     Tokenizer *tokenizer = tokenizer_open(scratch_path("token").text, &error);
     TokenList list = {0};
@@ -162,7 +160,7 @@ static bool fuzz_plan(const uint8_t *bytes, size_t size) {
     model = model ? model : model_open(source_path("data/demo/model").text, false, NULL, &error);
     require(model != NULL);
     StudyOptions options = study_options_default();
-    Json *object = plan_file_read(put("plan.json", bytes, size).text, &error);
+    Json *object = plan_file_read(fuzz_put("plan.json", bytes, size).text, &error);
     bool ok = object &&
               study_options_inherit(&options, json_member(object, "calibration"), &error) &&
               target_find(json_member_text(object, "target", "any"), &error);
@@ -251,6 +249,64 @@ static bool fuzz_template(const uint8_t *bytes, size_t size) {
     return match.format != NULL;
 }
 
+/* It has every role of layer, and no size that divides evenly. */
+static const Model *small_mixtral(void) {
+    static Model *model;
+    Error error;
+    if (!model)
+        model = model_open(source_path("tests/data/family/mixtral").text, false, NULL, &error);
+    require(model != NULL);
+    return model;
+}
+
+static bool fuzz_checkpoint(const uint8_t *bytes, size_t size) {
+    Error error = {0};
+    Json *input = NULL;
+    bool accepted = json_parse((const char *)bytes, size, &input, &error) &&
+                    fuzz_read_checkpoint(small_mixtral(), input, &error);
+    json_free(input);
+    return outcome(accepted, &error);
+}
+
+/* The layers of a pin or a filter. Inverting a single word must give just the others. */
+static bool fuzz_selection(const uint8_t *bytes, size_t size) {
+    const Model *model = small_mixtral();
+    Error error = {0};
+    AUTO_FREE char *inverted = memory_new(size + 2, 1, &error);
+    AUTO_FREE bool *flags = memory_new(model->layer_count, sizeof *flags, &error);
+    AUTO_FREE bool *others = memory_new(model->layer_count, sizeof *others, &error);
+    require(inverted && flags && others);
+    inverted[0] = '!';
+    const char *text = memcpy(inverted + 1, bytes, size);
+    bool accepted = selection_mark(model, text, flags, &error);
+    if (accepted && text[0] && selection_is_one_name(model, text)) {
+        require(selection_mark(model, inverted, others, &error));
+        for (size_t i = 0; i < model->layer_count; i++)
+            require(flags[i] != others[i]);
+    }
+    return outcome(accepted, &error);
+}
+
+/* A budget in bytes or by a preset, or a pin's floor. */
+static bool fuzz_size(const uint8_t *bytes, size_t size) {
+    Error error = {0};
+    AUTO_FREE char *text = memory_new(size + 1, 1, &error);
+    require(text != NULL);
+    memcpy(text, bytes, size);
+    const Preset *preset;
+    double budget;
+    int bits;
+    if (floor_is_meant(text)) {
+        bool accepted = floor_parse(text, &bits, &error);
+        require(!accepted || (bits >= 2 && bits <= PTQ_UNROUNDED));
+        return outcome(accepted, &error);
+    }
+    if (!size_parse_bytes(text, false, &budget))
+        return outcome(size_parse_preset(text, "a size", &preset, &error), &error);
+    require(budget >= 1 && isfinite(budget));
+    return true;
+}
+
 const FuzzTarget fuzz_targets[] = {
     {"safetensors", fuzz_safetensors},
     {"gguf", fuzz_gguf},
@@ -261,5 +317,8 @@ const FuzzTarget fuzz_targets[] = {
     {"rows", fuzz_rows},
     {"table", fuzz_table},
     {"template", fuzz_template},
+    {"checkpoint", fuzz_checkpoint},
+    {"selection", fuzz_selection},
+    {"size", fuzz_size},
     {0},
 };

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+
+#include "base/path.h"
 
 typedef struct {
     const char *name;
@@ -14,3 +17,11 @@ typedef struct {
 
 /* Ends with a NULL name. */
 extern const FuzzTarget fuzz_targets[];
+
+static inline void require(bool holds) {
+    if (!holds)
+        abort();
+}
+
+/* Writes a file in the scratch folder. */
+Path fuzz_put(const char *leaf, const uint8_t *bytes, size_t size);

@@ -94,11 +94,36 @@ static void damaged_files_are_refused_or_usable(void **state) {
         "\"\"},"
         "{\"role\": \"assistant\", \"content\": \"<think>\\u3000</think><channel|>\"}]";
     check_damaged("rows", chat, sizeof chat - 1);
+    uint8_t selection[] = "first-last !mlp *.self_attn.[qk]*, o_proj";
+    check_damaged("selection", selection, sizeof selection - 1);
+    uint8_t budget[] = "4.5e1 GiB", least_bits[] = ">=12";
+    check_damaged("size", budget, sizeof budget - 1);
+    check_damaged("size", least_bits, sizeof least_bits - 1);
+}
+
+static void damaged_checkpoints_are_refused_or_usable(void **state) {
+    (void)state;
+    size_t size;
+    uint8_t *lines = read_bytes(source_path("tests/fuzz/checkpoints.jsonl").text, &size);
+    for (uint8_t *line = lines; line < lines + size;) {
+        size_t length = strcspn((const char *)line, "\n");
+        check_damaged("checkpoint", line, length);
+        line += length + 1;
+    }
+    free(lines);
+}
+
+static void a_size_that_its_unit_makes_infinite_is_refused(void **state) {
+    (void)state;
+    const uint8_t size[] = "1e308M";
+    assert_false(target_named("size")->run(size, sizeof size - 1));
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damaged_files_are_refused_or_usable),
+        cmocka_unit_test(damaged_checkpoints_are_refused_or_usable),
+        cmocka_unit_test(a_size_that_its_unit_makes_infinite_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
