@@ -11,6 +11,8 @@ TEXT = ("--calib", "text.txt", "--tokens", 128, "--seq-len", 32)
 SWEEP = ("sweep", "llama", *TEXT, "--scheme", "gptq,w3,g8", "rtn,w8,a8")
 EVAL = ("eval", "llama", *TEXT, "--text", "text.txt", "--eval-tokens", 64, "--scheme", "gptq,w3,smooth=0.5")
 QUANTIZE = ("quantize", "llama", *TEXT, "--text", "text.txt", "--eval-tokens", 32, "--bpw", 6.5, "-o", "out")
+# So small a cache holds one block's matrices at a time, and loses entries as the job goes.
+LEAN = ("--cache-limit", "10kB")
 
 
 def moments(default):
@@ -46,6 +48,10 @@ class FaultTest(Workspace):
         """Runs it whole. Gives its calls that change a file, and its places that allocate."""
         self.ok(*command, env=self.with_fault(FAULT_COUNT=self.folder / "count"))
         return [int(word) for word in (self.folder / "count").read_text().split()]
+
+    def assert_lean(self, command):
+        notes = self.json(*command)["notes"]
+        self.assertTrue(any("one block's matrices at a time" in note for note in notes), notes)
 
     def seconds(self, command):
         started = time.monotonic()

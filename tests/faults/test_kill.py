@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from faults.support import QUANTIZE, SWEEP, TEXT, FaultTest, contents, moments, scores
+from faults.support import LEAN, QUANTIZE, SWEEP, TEXT, FaultTest, contents, moments, scores
 from harness import PTQLENS
 
 KINDS = 4
@@ -116,8 +116,8 @@ class Killed(FaultTest):
             self.assertTrue(contents(out) == whole)
             self.assertEqual(list(self.folder.glob("out*")), [out])
 
-    def test_quantize(self):
-        command, out = (*QUANTIZE, "--threads", 1, "--force"), self.folder / "out"
+    def check_quantize(self, *options):
+        command, out = (*QUANTIZE, *options, "--threads", 1, "--force"), self.folder / "out"
         self.ok(*command)
         whole = contents(out)
         for _ in self.kills(command, lambda: self.forget("data", "cache", "out")):
@@ -125,6 +125,14 @@ class Killed(FaultTest):
             self.ok(*command)
             self.assertTrue(contents(out) == whole)
             self.assertEqual(list(self.folder.glob("out*")), [out])
+
+    def test_quantize(self):
+        self.check_quantize()
+
+    def test_lean_quantize(self):
+        self.assert_lean((*QUANTIZE, *LEAN))
+        self.forget("data", "cache", "out")
+        self.check_quantize(*LEAN)
 
     def test_downloads(self):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)

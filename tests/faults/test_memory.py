@@ -1,16 +1,21 @@
 """One allocation fails. The job says so, or gives the right answer all the same."""
 
 import json
+import re
 import shutil
 
-from faults.support import EVAL, QUANTIZE, SWEEP, TEXT, FaultTest, contents, moments
+from faults.support import EVAL, LEAN, QUANTIZE, SWEEP, TEXT, FaultTest, contents, moments
 
 VARYING = ("seconds", "forecast", "time")
+# A note's forecast, which comes from the speeds measured in that run.
+SLOWDOWN = re.compile(r"[\d.]+ times as long")
 
 
 def steady(value):
     if isinstance(value, dict):
         return {key: steady(item) for key, item in value.items() if key not in VARYING}
+    if isinstance(value, str):
+        return SLOWDOWN.sub("", value)
     return [steady(item) for item in value] if isinstance(value, list) else value
 
 
@@ -61,6 +66,10 @@ class FailedAllocations(FaultTest):
 
     def test_quantize(self):
         self.check(*QUANTIZE, written=lambda: contents(self.folder / "out"))
+
+    def test_lean_quantize(self):
+        self.assert_lean((*QUANTIZE, *LEAN))
+        self.check(*QUANTIZE, *LEAN, written=lambda: contents(self.folder / "out"))
 
     def test_merge(self):
         self.ok(*SWEEP, "--layer", "1.mlp", "--db", "other.db")
