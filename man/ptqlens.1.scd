@@ -247,7 +247,8 @@ for chat in chats:
 	50GB. At the limit or on a full disk, whole entries (the rows of *cache list*)
 	are evicted, least recently used first, along with the unfinished files of
 	dead processes. Entries in use are never evicted, so a job larger than the limit
-	still runs. Other files in the folder are never touched.
+	still runs; *quantize* then keeps one block's matrices at a time, which takes longer
+	and gives the same file. Other files in the folder are never touched.
 
 *--refresh*
 	Move a cached Hub model to the newest commit of its branch.
@@ -270,14 +271,15 @@ Before a job, ptqlens estimates its time, peak memory, and the size of its cache
 entries and output. Cached blocks and results already in the history are not
 counted. A job of more than 20 seconds first prints a line that begins
 with *estimate:* on standard error, terminal or not. The TUI shows it for
-calibration.
+all that comes before every layer's final figure.
 
 The time is the job's operation count divided by the measured rate of a small
-matmul, and assumes an idle machine and a fast disk. Every KL measurement is counted,
+matmul, and assumes an idle machine and a fast disk. A second such line follows if the
+first block's pace differs from that by a fifth. Every KL measurement is counted,
 and a *--max-kl* search or a plan's check counts as seven evaluations. The memory figure is anonymous memory
 only: weights and cache entries are mapped, and can be paged out. While they run,
 *--measure* and *--max-kl* cache the original model's logits (4 bytes × held-out
-tokens × vocabulary), unless that exceeds 2 GB.
+tokens × vocabulary), unless that exceeds an eighth of *--cache-limit*.
 
 A job is refused, with status 1, only if even a lower bound on its needs does not
 fit. If the lower bound fits but the estimate does not, it runs with a warning.
@@ -428,11 +430,12 @@ file, and *--size* bounds all of them together.
 The destination, the model, its tokenizer and a size that cannot fit are refused
 before calibration. On a terminal, one bar shows the whole job and the time left.
 After a kill, the same command resumes: the history has the sweep, and the cache
-has the calibration and each measurement. If a file was already delivered, add *--force*.
+has the calibration, the rounded layers and each measurement. If a file was already delivered, add *--force*.
 
-*--shard* _I_/_N_ does only part _I_ of the scoring that a budget needs, and writes no
-model. After *history merge*, the same command without *--shard* scores nothing again,
-and writes what a single run would; see _docs/clusters.md_.
+*--shard* _I_/_N_ does only part _I_ of the work, and writes no model. Under a budget that
+is the scoring, which *history merge* joins. Under *--preset*, *--scheme* or *--plan* it
+is the rounding, which a shared *--cache* keeps. The same command without *--shard* then
+writes what a single run would; see _docs/clusters.md_.
 
 The last lines give the size, KL with its standard error, perplexity and top-1
 agreement beside the baseline's, and the command that runs the model. The figures
@@ -845,7 +848,7 @@ warnings and hints. Later releases add keys and never take one away.
 	*bytes*, *weight_error*, *output_error*, *predicted_kl*, *measured_kl*,
 	*damping*, *seconds* (*factor*, *solve*), *diagnosis*, *mispredicted*,
 	*kurtosis* (of the weights), *outlier_ratio* (of the input), *expert_tokens* (null
-	unless it is an expert). With quantized activations:
+	unless it is an expert), *sampled_rows* (0; see *ptqlens-history*(5)). With quantized activations:
 	*from_weights* and *from_activations* (the parts of *output_error*),
 	*arithmetic* (integer or simulated), *headroom_bits* (negative after an
 	overflow). With *smooth* or *awq*: *fold* (a module, or none). For token embeddings and

@@ -177,7 +177,9 @@ static void gather_stage(Costs *costs, const Calibration *calibration, size_t st
     /* Only half of each H is touched while the stage's weights are there. */
     work.floats = fmax(grams, work.floats + grams / 2);
     cost_add(costs, work);
-    if (costs->first_block == 0)
+    /* Only a block that the job begins with can be timed apart from others. */
+    if (costs->first_block == 0 && stage < model->architecture.blocks &&
+        (stage == 0 || stream_has(&calibration->stream, stage)))
         costs->first_block = costs->operations - before;
 }
 

@@ -7,8 +7,8 @@
 
 enum { SECONDS_WATCHED = 10, SECONDS_WORTH_SAYING = 60, TIMES_OFF = 2 };
 
-/* A shorter block says more about page faults than about the machine's load. */
-#define LEAST_TELLING_SECONDS 0.5
+/* Shorter blocks are timed together, as one says more about page faults than about the machine. */
+#define LEAST_TELLING_SECONDS 3
 
 double pace_of_first_block(Pace *pace, const char *activity, double done, double now) {
     if (pace->block_estimated == 0 || !activity || strcmp(activity, "calibrating") != 0)

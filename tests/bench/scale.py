@@ -51,6 +51,8 @@ class Usage:
     seconds: float = 0
     memory: int = 0
     cache: int = 0
+    output: str = ""
+    errors: str = ""
 
 
 def tensor_shapes(shapes: Shapes, blocks: int) -> dict[str, list[int]]:
@@ -146,17 +148,20 @@ def folder_bytes(folder: Path) -> int:
 def watch(command: list[str], cache: Path, sampled: bool) -> Usage:
     usage = Usage()
     started = walked = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(command, stdout=output, stderr=errors)
         while sampled and process.poll() is None:
             usage.memory = max(usage.memory, anonymous_bytes(process.pid))
-            if time.perf_counter() - walked > 0.2:
+            if time.perf_counter() - walked > 0.5:
                 usage.cache = max(usage.cache, folder_bytes(cache))
                 walked = time.perf_counter()
-            time.sleep(0.004)
-        if process.wait():
-            errors.seek(0)
-            sys.exit(f"{' '.join(command)} ended with {process.returncode}:\n{errors.read()}")
+            time.sleep(0.02)
+        process.wait()
+        output.seek(0)
+        errors.seek(0)
+        usage.output, usage.errors = output.read(), errors.read()
+    if process.returncode:
+        sys.exit(f"{' '.join(command)} ended with {process.returncode}:\n{usage.errors}")
     usage.seconds = time.perf_counter() - started
     usage.cache = max(usage.cache, folder_bytes(cache))
     return usage
