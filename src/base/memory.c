@@ -1,9 +1,11 @@
 #include "base/memory.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static bool out_of_memory(Error *error, double bytes) {
     return error_set(error, "out of memory (%.1f MB more were needed)", bytes / 1e6);
@@ -16,6 +18,15 @@ void *memory_new(size_t count, size_t size, Error *error) {
     return block;
 }
 
+/* A widened layer is written once and soon freed, so faults on small pages would cost more than
+ * the widening. */
+static void prefer_huge_pages(void *block, size_t bytes) {
+    enum { HUGE_PAGE = 2 << 20, LEAST_BYTES = 8 * HUGE_PAGE };
+    size_t lead = -(uintptr_t)block % HUGE_PAGE;
+    if (bytes >= LEAST_BYTES)
+        madvise((char *)block + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 /* Not posix_memalign: before glibc 2.38 it cannot reuse a freed block for one of the same size, so
  * the heap would grow with every block of the model. */
 float *memory_floats(size_t rows, size_t columns, Error *error) {
@@ -25,6 +36,8 @@ float *memory_floats(size_t rows, size_t columns, Error *error) {
                        : reallocarray(NULL, size_max(count, 1), sizeof *block);
     if (!block)
         out_of_memory(error, (double)rows * columns * sizeof(float));
+    else
+        prefer_huge_pages(block, count * sizeof *block);
     return block;
 }
 

@@ -362,7 +362,7 @@ static Work quantizing(const Model *model, size_t index, const PtqScheme *scheme
     bool solves = ptq_scheme_needs_factor(scheme) && model_has_input(model, index);
     double weights = (double)layer->weight->elements, n = solves ? (double)layer->columns : 0;
     double m = solves && scheme->coupled ? (double)layer->rows : 0;
-    double copies = ptq_scheme_rescales(scheme) * (weights + n * n / 2);
+    double copies = ptq_scheme_rescales(scheme) * n * n / 2;
     return (Work){weights * rounding(model, index, scheme) +
                       factors * factoring(model, index, scheme),
                   .floats = weights + n * n / 2 + m * m / 2, .spare = weights + n * n / 2 + copies};
@@ -381,7 +381,7 @@ void cost_sampling(Costs *costs, const Calibration *calibration, size_t index,
     if (is_first)
         work.operations += PER_RECALLED * weights + factoring(model, index, &alone) +
                            remaking(calibration, index, &alone);
-    work.spare += sampled - weights;
+    work.spare += sampled - !ptq_scheme_rescales(scheme) * weights;
     cost_add(costs, work);
 }
 
@@ -412,7 +412,8 @@ void cost_scoring(Costs *costs, const Calibration *calibration, size_t index,
     Work work = quantizing(model, index, scheme, is_first);
     work.operations +=
         (double)layer->weight->elements * (2 * tokens + is_first * (n + PER_PROFILED));
-    work.spare += n * n / 2; /* H as a triangle, for the errors */
+    /* H as a triangle, for the errors, and the weights before they are rescaled. */
+    work.spare += n * n / 2 + ptq_scheme_rescales(scheme) * (double)layer->weight->elements;
     bool is_expert = layer_is_expert(layer);
     if (is_expert && is_first) /* its sample runs all three layers, forward and back */
         work.operations += remaking(calibration, index, scheme) +

@@ -137,7 +137,8 @@ static QuantizedLayer *change_layer(Calibration *calibration, size_t index, cons
                            prepared_layer_calibrate(prepared, calibration, progress, error));
     bool rescales = ok && (input_divisors || output_divisors);
     PreparedLayer *rescaled =
-        rescales ? prepared_layer_rescale(prepared, input_divisors, output_divisors, error) : NULL;
+        rescales ? prepared_layer_rescale_in_place(prepared, input_divisors, output_divisors, error)
+                 : NULL;
     QuantizedLayer *quantized = NULL;
     PreparedLayer *ready = rescales ? rescaled : prepared;
     if (ok && ready && prepared_layer_share_peak(ready, scheme, rescaling, error))

@@ -234,9 +234,9 @@ PtqProblem prepared_layer_problem(const PreparedLayer *prepared) {
 static bool rescale_weights(PreparedLayer *prepared, const float *output_divisors, Error *error) {
     const PreparedLayer *original = prepared->original;
     size_t rows = prepared->layer->rows, columns = prepared->layer->columns;
-    if (!(prepared->values = memory_copy_floats(original->values, rows * columns, error)) ||
-        (original->bias && !(prepared->bias = memory_copy_floats(original->bias, rows, error))))
+    if (original->bias && !(prepared->bias = memory_copy_floats(original->bias, rows, error)))
         return false;
+#pragma omp parallel for
     for (size_t r = 0; r < rows; r++) {
         float *row = prepared->values + r * columns;
         for (size_t c = 0; prepared->divisors && c < columns; c++)
@@ -251,11 +251,15 @@ static bool rescale_weights(PreparedLayer *prepared, const float *output_divisor
     return true;
 }
 
-PreparedLayer *prepared_layer_rescale(PreparedLayer *original, const float *input_divisors,
-                                      const float *output_divisors, Error *error) {
-    PreparedLayer *prepared = new_prepared(original->model, original->index, error);
-    if (!prepared)
+/* Takes `values`, which are the original's, and fails on NULL. */
+static PreparedLayer *rescale(PreparedLayer *original, float *values, const float *input_divisors,
+                              const float *output_divisors, Error *error) {
+    PreparedLayer *prepared = values ? new_prepared(original->model, original->index, error) : NULL;
+    if (!prepared) {
+        free(values);
         return NULL;
+    }
+    prepared->values = values;
     prepared->original = original;
     prepared->calibration = original->calibration;
     if ((prepared->input = original->input))
@@ -268,6 +272,21 @@ PreparedLayer *prepared_layer_rescale(PreparedLayer *original, const float *inpu
         (prepared->divisors || !input_divisors) && (prepared->output_divisors || !output_divisors);
     filled = filled && rescale_weights(prepared, output_divisors, error);
     return finish_prepared(prepared, filled, error);
+}
+
+PreparedLayer *prepared_layer_rescale(PreparedLayer *original, const float *input_divisors,
+                                      const float *output_divisors, Error *error) {
+    float *values = memory_copy_floats(original->values, original->layer->weight->elements, error);
+    return rescale(original, values, input_divisors, output_divisors, error);
+}
+
+PreparedLayer *prepared_layer_rescale_in_place(PreparedLayer *original, const float *input_divisors,
+                                               const float *output_divisors, Error *error) {
+    float *values = original->values;
+    ptq_weights_free(original->weights);
+    original->weights = NULL;
+    original->values = NULL;
+    return rescale(original, values, input_divisors, output_divisors, error);
 }
 
 const float *prepared_layer_activations(PreparedLayer *prepared, float **owned,

@@ -74,6 +74,10 @@ PtqProblem prepared_layer_problem(const PreparedLayer *prepared);
 PreparedLayer *prepared_layer_rescale(PreparedLayer *original, const float *input_divisors,
                                       const float *output_divisors, Error *error);
 
+/* The same without the copy, which leaves the original with no weights. */
+PreparedLayer *prepared_layer_rescale_in_place(PreparedLayer *original, const float *input_divisors,
+                                               const float *output_divisors, Error *error);
+
 /* What the activation words act on, not yet divided: [tokens, columns] of the layer's input or,
  * for a table, of the vectors looked up. *owned is the caller's to free. */
 const float *prepared_layer_activations(PreparedLayer *prepared, float **owned,
