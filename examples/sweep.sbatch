@@ -3,7 +3,8 @@
 #
 #     sbatch --array=1-8 sweep.sbatch FOLDER MODEL [SWEEP OPTIONS...]
 #
-# Or the scoring of a quantize, after which that job also writes the model:
+# Or a quantize, whose shards score the layers for a budget, or round those of a preset or plan.
+# That last job then also writes the model:
 #
 #     sbatch --array=1-8 sweep.sbatch FOLDER quantize MODEL -o OUT [QUANTIZE OPTIONS...]
 #

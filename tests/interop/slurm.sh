@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs examples/sweep.sbatch under a one-node Slurm, and the same sweep under GNU parallel, and
-# checks that each merged history equals a single run's, as does the GGUF of a quantize in shards.
+# checks that each merged history equals a single run's, as does the GGUF of a quantize whose
+# shards score the layers for a budget, or round those of a preset.
 # Needs root, and Debian's slurm-wlm, munge, parallel and iproute2. The daemons get a network of
 # their own that has only loopback.
 #
@@ -18,14 +19,14 @@ hostname localhost
 export PTQLENS=$2 OMP_WAIT_POLICY=passive
 example=$(realpath "$(dirname "$0")/../../examples/sweep.sbatch")
 request=(demo --tokens 1024 --seq-len 128 --scheme "gptq,w3,g64,fisher" "gptq,w4,g64,coupled")
-quantize=(quantize demo --tokens 1024 --eval-tokens 256 --seq-len 128 --effort tuned -o demo.gguf)
+quantize=(quantize demo --tokens 1024 --eval-tokens 256 --seq-len 128 -o demo.gguf)
 work=$(mktemp -d)
 cd "$work"
 daemons=()
 
 stop() {
     local status=$?
-    [ "$status" -eq 0 ] || tail -n 15 ./*.log ./*.out || true
+    [ "$status" -eq 0 ] || tail -n 15 ./*.log ./*.out ./*/*.out || true
     timeout 5 scancel --user=root || true
     kill "${daemons[@]}" || true
     wait
@@ -104,6 +105,24 @@ check() {
     echo "$1: $(wc -l <"$1.txt") merged results equal a single run's; a second merge adds nothing"
 }
 
+# check_quantize NAME [OPTIONS...]. Both runs name their file alike, since its card quotes the name.
+check_quantize() (
+    name=$1 words=("${quantize[@]}" "${@:2}")
+    mkdir "$name-single" "$name-shards"
+    cd "$work/$name-single"
+    "$PTQLENS" "${words[@]}" --threads 1 --db "../$name.db" --cache "../$name-cache" \
+        >"../$name.log" 2>&1
+    cd "$work/$name-shards"
+    sbatch --array=1-4 --cpus-per-task=1 --mem=1G "$example" "$work/$name" "${words[@]}"
+    wait_for queue_is_empty
+    [ "$(cat slurm-*.out | grep -c '^shard  *[1-4]/4 has [1-9]')" -eq 4 ] || fail "$name: a shard did nothing"
+    grep -h '^shard ' slurm-*.out
+    for file in "../$name-single"/*; do
+        cmp "$file" "$(basename "$file")" || fail "$name: $file differs from the shards'"
+    done
+    echo "$name: the GGUF, its card and its pictures equal a single run's"
+)
+
 figures single.db single-cache >single.txt
 [ -s single.txt ] || fail "the single run gave no results"
 
@@ -115,16 +134,8 @@ wait_for queue_is_empty
 grep -h -e '^note: shard' -e '^note: waiting' slurm-*.out
 check slurm
 
-"$PTQLENS" "${quantize[@]}" --threads 1 --db single.db --cache single-cache >single.log 2>&1
-mkdir single
-mv demo* single
-sbatch --array=1-4 --cpus-per-task=1 --mem=1G "$example" "$work/quantize" "${quantize[@]}"
-wait_for queue_is_empty
-grep -h '^shard ' slurm-*.out
-for file in single/*; do
-    cmp "$file" "$(basename "$file")" || fail "quantize: $file differs from the shards'"
-done
-echo "quantize: the GGUF, its card and its pictures equal a single run's"
+check_quantize scored --effort tuned
+check_quantize rounded --preset Q4_K_M
 
 PARALLEL_HOME=$work parallel -j 4 "$PTQLENS" sweep "${request[@]}" --shard {}/4 --threads 1 \
     --db parallel/shard-{}.db --cache parallel/cache ::: 1 2 3 4 >parallel.log 2>&1
