@@ -26,10 +26,17 @@ use() {
         ptqlens plan demo --tokens 1024 --target transformers --bpw 4 -o plan.json >/dev/null
         ptqlens export demo --plan plan.json --format compressed-tensors -o out >/dev/null
         ptqlens eval demo --plan plan.json --eval-tokens 512 | grep KL
-        test -s out/model.safetensors'
+        test -s out/model.safetensors
+        ptqlens quantize demo --tokens 512 --eval-tokens 256 --preset Q4_K_M -o demo.gguf >gguf.txt
+        grep KL gguf.txt
+        head -c 4 demo.gguf | grep -qx GGUF
+        ptqlens quantize demo --tokens 512 --eval-tokens 256 --preset W4A16 -o folder >folder.txt
+        grep KL folder.txt
+        grep -q quantization_config folder/config.json
+        test -s folder/model.safetensors'
 }
 
-git clone -q "$root" clone
+git clone -q "file://$root" clone
 meson setup dist clone >/dev/null
 meson dist -C dist --no-tests >/dev/null
 mkdir tarball
