@@ -38,6 +38,8 @@ if [ "$shard" -eq 1 ]; then
     for i in $(seq "$shards"); do merge+=("$folder/shard-$i.db"); done
     last=${merge[*]@Q} resources=(--time=10)
     if [ "$command" = quantize ]; then
+        # Shards that only round leave no history: their work is in the cache.
+        last="[ ! -e ${folder@Q}/shard-1.db ] || $last"
         last+=" && ${work[*]@Q} --db ${folder@Q}/history.db"
         limit=$(squeue --noheader --format=%l --jobs="${SLURM_ARRAY_JOB_ID}_1")
         resources=(--time="$limit" --cpus-per-task="$SLURM_CPUS_PER_TASK")
