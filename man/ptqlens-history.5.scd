@@ -29,7 +29,11 @@ history*, which keeps the per-run summaries up to date.
 	One row per result: *id*, *run*, *layer*, *scheme*, its figures, *diagnosis*,
 	*starred*, *note*; and its run's *time*, *kind*, *model*, *model_hash*,
 	*calibration_hash*, *tokens*, *seq_len*, *seed*, *sequential*, *precision*.
-	*measured_kl* is the latest measurement. For *sampled_rows*, see *SAMPLES*.
+	*measured_kl* is the latest measurement.
+
+	*sampled_rows* is 0, unless *quantize* scored the layer on a sample of that many rows.
+	Such a result has a *predicted_kl*, its errors are NULL, and only *quantize* reuses it.
+	Within a run, a result from all rows replaces it.
 
 *model_scores*
 	One row per evaluation: *run*, *perplexity*, *base_perplexity*, *kl*, *kl_stderr*,
@@ -45,22 +49,13 @@ history*, which keeps the per-run summaries up to date.
 # IDENTITY
 
 Two results are comparable when their *model_hash*, *calibration_hash*, *seed* and
-*sequential* are equal. A sweep reuses a result when the program's version and
-kernels are the same too, and the run's *precision*: *f32* or *bf16*, whichever was in
-force. Runs from before format 3 are *f32*. The *kernel* of a *bf16* run names both, as in
-*avx512+amx*.
+*sequential* are equal. A sweep reuses a result when the program's version, its
+kernels and the *precision* are the same too. That is *f32* or *bf16*, whichever was in
+force, and *f32* in runs of 0.1.0. A *bf16* run's *kernel* names two, as in *avx512+amx*.
 
 A run's *effort* is the one that it was made under, whether an option or a key chose
 it, and reopening the run brings it back. A sweep has none, as it may hold the
 schemes of several.
-
-# SAMPLES
-
-On a model of more than ten million weights, *quantize* scores a layer on a sample of
-its rows. Such a result has their number as *sampled_rows*: its *predicted_kl* comes
-from those rows, and its errors are NULL. Any other result has 0.
-
-*sweep* and *plan* never reuse a sampled result. A result from all rows replaces one.
 
 # MERGING
 

@@ -70,7 +70,7 @@ They describe the plan as it was saved. After an edit, *ptqlens plan* _MODEL_
 	parts: *blocks*, *tables* (embeddings and the head) and *other* (norms and biases).
 
 *estimate*
-	True if the plan has K-quants, whose KL is only estimated.
+	True if the plan has a bare K or IQ type, whose KL is only estimated.
 
 *predicted_kl*, *measured_kl*
 	The sum of the layers' predictions; the KL on held-out text, or null.
@@ -78,14 +78,19 @@ They describe the plan as it was saved. After an edit, *ptqlens plan* _MODEL_
 *predictor*
 	The version of the predictor behind *predicted_kl*; absent for the first.
 
-*measured_kl_stderr*, *baseline*, *check*, *measurements*
-	From *--effort best*. *baseline* has the *name*, *bytes*, *bits_per_weight*,
-	*kl*, *kl_stderr*, *perplexity*, *top1_agreement* and *routing_changed* of the preset named by *--size*, or else
-	of the plain uniform scheme or stock mix that is nearest in size, on the same text. *check* has the *mixed_kl* and *uniform_kl* that decided *is_uniform*,
-	where a uniform plan was a rival. *measurements* lists what corrected the
-	predictions: a *layer* and its *scheme*, or a *group* (a name in it stands for the layers that are tied to it) and its *layer_count*,
-	with *predicted_kl*, *measured_kl*, *tokens* and a *source*, check or history.
-	Those from the history have their *id*, *text_files* and *text_hash*.
+*measured_kl_stderr*, *baseline*
+	From *--effort best* or *--baseline*; see *PLANNING* in *ptqlens*(1). *baseline* has *name*,
+	*bytes*, *bits_per_weight*, *kl*, *kl_stderr*, *perplexity*, *top1_agreement* and
+	*routing_changed*.
+
+*check*
+	Where a uniform plan was a rival: the *mixed_kl* and *uniform_kl* that decided *is_uniform*.
+
+*measurements*
+	What corrected the predictions: a *layer* and its *scheme*, or a *group* (a name in it
+	stands for the layers that are tied to it) and its *layer_count*, with *predicted_kl*,
+	*measured_kl*, *tokens* and a *source*, check or history. Those from the history have
+	their *id*, *text_files* and *text_hash*.
 
 *held_out*
 	With a *measured_kl*: the *files*, *tokens* and *hash* of the text that it was

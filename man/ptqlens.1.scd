@@ -6,15 +6,20 @@ ptqlens - see what quantization does to each layer of a language model
 
 # SYNOPSIS
 
-*ptqlens* [_MODEL_] [*--layer* _LAYER_] [*--scheme* _S_] [*--ascii*]++
+*ptqlens* [_MODEL_] [*--layer* _LAYER_] [*--scheme* _S_] [*--against* _FILE_] [*--ascii*]++
 *ptqlens* _COMMAND_ [_OPERAND_...] [_OPTION_...]
 
 # DESCRIPTION
 
-With no command, ptqlens opens a full-screen view of _MODEL_, or of the bundled
-demo. It shows a layer's weights and input activations, and quantizes the layer
-again on each key press. The commands give the same figures to scripts. Every
-finished result is recorded in an SQLite database.
+With no command, ptqlens opens its full-screen interface, the TUI, on _MODEL_ or the
+bundled demo; *--ascii* draws it in ASCII alone. It shows a layer's weights and input
+activations, and quantizes the layer again on each key press. The commands give the same
+figures to scripts. Every finished result is recorded in the _history_, an SQLite database.
+
+A _scheme_, _S_, says how to quantize one layer, and a _plan_ gives each layer a scheme.
+_Measured KL_ is the divergence from the original model on held-out text; _predicted KL_
+estimates one layer's part of it from gradients. H is a layer's Hessian, the mean of x·xᵀ
+over the calibration tokens. The _tables_ are the embeddings and the head.
 
 _MODEL_ is one of:
 
@@ -33,8 +38,7 @@ _LAYER_ is a module's name as PyTorch prints it, or any unambiguous part of it,
 such as *11.mlp.down*. A _GLOB_ is a shell pattern that matches a name or whole
 dot-separated parts of it: *down_proj*, *layers.3*, *'\*.mlp.\*'*.
 
-H is a layer's Hessian, the mean of x·xᵀ over the calibration tokens. The _docs/_
-pages named here are in the source distribution.
+The _docs/_ pages named here are in the source distribution.
 
 # COMMANDS
 
@@ -68,8 +72,8 @@ pages named here are in the source distribution.
 	_N_ with the highest predicted KL, and flags predictions that are off by more
 	than a factor of three.
 
-	*--shard* runs part _I_ of _N_, from 1/_N_ to _N_/_N_; _N_ is at most 256.
-	*history merge* joins the parts; see _docs/clusters.md_.
+	*--shard* runs part _I_ of _N_, and *history merge* joins the parts; see
+	_docs/clusters.md_.
 
 *plan* _MODEL_ [_BUDGET_] [_CHOICES_] [*--pin* _GLOB_=_S_...] [*--baseline* _PRESET_] [*--measure*] *-o* _FILE_
 	Choose a scheme for each layer; see *PLANNING* and *ptqlens-plan*(5).
@@ -80,10 +84,9 @@ pages named here are in the source distribution.
 	layers inside the blocks, unless *--layer* names others. Bits per weight is
 	the average over all of those layers, quantized or not, and any embedding in scope.
 
-	It also gives the median, 99th and 99.9th percentiles of the tokens' KL, a row for
-	each of several *--text* files, and the ten tokens with the highest KL: what came
-	before each, both models' top choices, and what the text has there. *history show*
-	repeats these; *quantize* and *audit* print three tokens.
+	It also gives percentiles of the tokens' KL, a row for each of several *--text* files,
+	and the ten tokens with the highest KL; see _docs/texts.md_. *history show* repeats
+	these; *quantize* and *audit* print three tokens.
 
 *export* _MODEL_ *--plan* _FILE_ *--format* _F_ *-o* _OUT_ [*--force*]
 	Write a plan in a runtime's format; see *EXPORTS*.
@@ -92,13 +95,13 @@ pages named here are in the source distribution.
 	Score quantized copies of _MODEL_ against it: one table of size against KL,
 	then the layers that cost each file the most. A _FILE_ is a GGUF file, any part
 	of a split one, or a compressed-tensors, GPTQ, AWQ or float checkpoint (a folder
-	or a Hub id). Its own weights, norms and biases run on the windows that *eval*
-	uses; rounding of activations is left out. *second-half* scores the positions
-	that llama-perplexity does. See _docs/audit.md_.
+	or a Hub id). *second-half* scores the positions that llama-perplexity does. See
+	_docs/audit.md_.
 
 *history list* [_FILTER_...] [*--sort* [-]_KEY_] [*--limit* _N_]
-	The recorded runs, newest first. Runs and results share one series of ids,
-	and no *history* command needs a model. The filters are *--model*, *--layer*,
+	The recorded runs, newest first. A run is one command or TUI session; its _kind_ is
+	the command's name, or *tui*. Runs and their results share one series of ids, and no
+	*history* command needs a model. The filters are *--model*, *--layer*,
 	*--kind* and *--note*, which match substrings and ignore case; *--since* and
 	*--until*, with a date in UTC; and *--starred*. A _KEY_ is a column of
 	*--csv*; a minus sorts in descending order.
@@ -109,23 +112,20 @@ pages named here are in the source distribution.
 
 *history diff* _ID_ _ID_
 	Compare two runs, results, plans or audited files, layer by layer, with a
-	warning if their checkpoint, calibration or held-out text differs. For plans
-	and audited files it leads with what changed by role and by block, and what
-	that cost in size and KL.
+	warning if their checkpoint, calibration or held-out text differs. See
+	_docs/review.md_.
 
 *history frontier* [_ID_]
 	Size against measured KL, for every plan, export, baseline and audited file of
-	that run's model, in one table for each held-out text. A star marks the
-	frontier: no other point is both as small and as good. The default _ID_, here
-	and in *history report*, is the last run with a plan.
+	that run's model. A star marks the frontier; see _docs/review.md_. The default _ID_,
+	here and in *history report*, is the last run with a plan.
 
 *history report* [_ID_...] [*-o* _FILE_]
 	A before-and-after report with pictures. A _FILE_ that ends in _.html_ is one
-	page that needs no network or script. Any other gets Markdown, which links SVG
-	files beside it: _r-12-plan.svg_ for run 12 in _r.md_. Standard output gets
-	Markdown without pictures. For each layer, "before" is the first
-	trial and "after" is the last starred one. In a *try* run with no star,
-	"after" is the last trial. See _docs/review.md_.
+	page. Any other gets Markdown, which links SVG files beside it: _r-12-plan.svg_
+	for run 12 in _r.md_. Standard output gets Markdown without pictures. For each
+	layer, "before" is the first trial and "after" is the last starred one or, in a
+	*try* run with no star, the last. See _docs/review.md_.
 
 *history note* _ID_ _TEXT_, *history star* _ID_, *history unstar* _ID_, *history delete* _ID_
 	An empty note removes the note. Deleting a run deletes its results.
@@ -135,12 +135,12 @@ pages named here are in the source distribution.
 	*MERGING* in *ptqlens-history*(5).
 
 *cache list*, *cache clear*
-	List the cached calibration data and the size limit; delete that data. It is
-	rebuilt when needed.
+	List the cache's entries and its size limit; delete them. They are rebuilt when needed.
 
 # OPTIONS
 
-An option shown with "..." may be repeated, or followed by several values.
+An option shown with "..." may be repeated, or followed by several values. *-o* is
+short for *--output*.
 
 *--calib* _FILE_..., *--text* _FILE_...
 	Calibration and held-out text. The defaults are two bundled texts; text from
@@ -153,19 +153,10 @@ An option shown with "..." may be repeated, or followed by several values.
 
 *--chat* *none*|*auto*|_NAME_
 	How rows of messages become tokens, in both texts and in *tokenize*. *none*, the
-	default except in *quantize*, reads their content as plain text. *auto* gives the ids
-	of transformers' *apply_chat_template*, with the template's default system prompt.
-	_NAME_, such as *chatml*, *llama3* or *gemma3*, forces a format; a wrong name gets the
-	list. Each window starts where a conversation starts.
-
-	Templates are recognized, not run. One that is not recognized is refused, and so is a
-	row with tools or images. For those, write rows of *input_ids* in Python:
-
-```
-for chat in chats:
-    row = tokenizer.apply_chat_template(chat, return_dict=True)
-    print(json.dumps(dict(row)))
-```
+	default except in *quantize*, reads their content as plain text. *auto* applies the
+	model's chat format. _NAME_, such as *chatml*, *llama3* or *gemma3*, forces one; a wrong
+	name gets the list. _docs/texts.md_ says which templates are recognized, and what to
+	do for the others.
 
 *--chat-date* _DATE_
 	The day that a template prints as today: 2026-01-01 by default. Runs and plans record it.
@@ -197,12 +188,10 @@ for chat in chats:
 
 *--target* *any*|*transformers*|*vllm*|*gptqmodel*|*gguf*|*llama.cpp*
 	Offer and accept only what that runtime can load: its widths and grids, groups
-	that divide the row, one scheme for layers that it ties. *vllm* ties the layers
+	that divide the row, and one scheme for the layers that it _ties_. *vllm* ties the layers
 	that it fuses; it and *transformers* tie all the experts of a model; *gguf* and
-	*llama.cpp* tie each stack, the gates, ups or downs of a block's experts. Where
-	experts are tied, *plan* and *quantize* score a quarter of a block's experts, at
-	least 8, and estimate the others from their tokens. The default schemes
-	of *sweep* and *plan* follow the target. *gguf* is for ptqlens's own GGUF
+	*llama.cpp* tie each _stack_: the gates, ups or downs of a block's experts. The default
+	schemes of *sweep* and *plan* follow the target. *gguf* is for ptqlens's own GGUF
 	files: it implies *--embeddings*, and refuses at once a model or tokenizer that
 	llama.cpp would run differently. *llama.cpp* is for *llama-quantize*.
 
@@ -215,14 +204,13 @@ for chat in chats:
 	schemes in full, so the schemes of *--plan* and *--from* stay as they are.
 
 *--precision* *f32*|*bf16*
-	With *bf16*, the matrix products of calibration and the backward pass round their
-	operands to BF16 and add in F32. Factoring, rounding and every measured KL stay in
-	F32. It needs a CPU with AVX-512 BF16 or AMX; without one, ptqlens says so and
-	uses *f32*. *--version* names the kernel.
+	With *bf16*, the matrix products of calibration and the backward passes take BF16
+	operands. Rounding and every measured KL stay in F32. It needs a CPU with AVX-512 BF16
+	or AMX; without one, ptqlens says so and uses *f32*.
 
-	The default is *f32*. *quantize* takes *bf16* on a CPU with AMX, and on AMD's from
-	Zen 4 on, unless *--plan* is given. Runs and plans record the precision that was in
-	force, and neither cached work nor results pass from one to the other.
+	The default is *f32*, but *quantize* without *--plan* takes *bf16* on a CPU with AMX, and on
+	AMD's from Zen 4 on. Runs and plans record the precision, and neither cached work nor
+	results pass from one to the other. _docs/methods.md_ says how far the kernels are tested.
 
 *--sequential*
 	Calibrate each block on the outputs of the quantized blocks before it. For a
@@ -247,8 +235,10 @@ for chat in chats:
 	50GB. At the limit or on a full disk, whole entries (the rows of *cache list*)
 	are evicted, least recently used first, along with the unfinished files of
 	dead processes. Entries in use are never evicted, so a job larger than the limit
-	still runs; *quantize* then keeps one block's matrices at a time, which takes longer
-	and gives the same file. Other files in the folder are never touched.
+	still runs. Other files in the folder are never touched.
+
+	Where it would pass the limit or fill the disk, *quantize* caches one block's matrices
+	at a time. That takes longer, and gives the same file.
 
 *--refresh*
 	Move a cached Hub model to the newest commit of its branch.
@@ -270,16 +260,14 @@ for chat in chats:
 Before a job, ptqlens estimates its time, peak memory, and the size of its cache
 entries and output. Cached blocks and results already in the history are not
 counted. A job of more than 20 seconds first prints a line that begins
-with *estimate:* on standard error, terminal or not. The TUI shows it for
-all that comes before every layer's final figure.
+with *estimate:* on standard error, terminal or not. The TUI shows the estimate for
+calibrating and a first sweep.
 
 The time is the job's operation count divided by the measured rate of a small
-matmul, and assumes an idle machine and a fast disk. A second such line follows if the
-first block's pace differs from that by a fifth. Every KL measurement is counted,
-and a *--max-kl* search or a plan's check counts as seven evaluations. The memory figure is anonymous memory
-only: weights and cache entries are mapped, and can be paged out. While they run,
-*--measure* and *--max-kl* cache the original model's logits (4 bytes × held-out
-tokens × vocabulary), unless that exceeds an eighth of *--cache-limit*.
+matmul, and assumes an idle machine and a fast disk. A *--max-kl* search, or the check in
+*plan*, counts as seven evaluations. A corrected estimate follows if the first block's pace
+differs by a fifth, or if the job later proves to take twice as long. The memory figure is anonymous memory
+only: weights and cache entries are mapped, and can be paged out.
 
 A job is refused, with status 1, only if even a lower bound on its needs does not
 fit. If the lower bound fits but the estimate does not, it runs with a warning.
@@ -345,7 +333,7 @@ A scheme is a comma-separated list of words, in any order and letter case:
 
 *coupled=off*, *coupled*
 	Later rows make up for the errors of earlier ones, as the gradients weigh them.
-	It keeps 4 bytes × outputs² in memory and in the cache, and has no preview.
+	Its memory and cache grow with the square of the layer's outputs.
 
 	These four words leave the stored format as it is. *fisher* and *coupled* are
 	for the layers inside the blocks, and for a layer file with _NAME_.grad. Where a
@@ -401,7 +389,8 @@ An invalid combination is refused with the reason.
 
 *quantize* calibrates, plans, measures and writes. A folder is made for
 *--target vllm*, or for *transformers* on request. The effort is *best*. The goal is
-one of these, and by default *--size Q4_K_M* for a GGUF or *--size W4A16* for a folder:
+one of these, and by default *--size Q4_K_M* for a GGUF or *--size W4A16* for a folder.
+The first three are _budgets_.
 
 *--size* _SIZE_|_PRESET_...
 	The least KL within that size. A size in bytes bounds the file, or all the files
@@ -424,24 +413,24 @@ one of these, and by default *--size Q4_K_M* for a GGUF or *--size W4A16* for a 
 	A saved plan, with its calibration and its target.
 
 Under a budget, a folder for vLLM chooses among 8 bits and 4 bits by row or in groups
-of 128, 64 or 32. *--shard-size* splits the weights; a split GGUF goes by its first
+of 128, 64 or 32. On all but the smallest models the choices are scored on a sample of each
+layer's rows. Only *quantize* reuses those scores, and the reported KL is measured on the
+whole model. *--shard-size* splits the weights; a split GGUF goes by its first
 file, and *--size* bounds all of them together.
 
 The destination, the model, its tokenizer and a size that cannot fit are refused
 before calibration. On a terminal, one bar shows the whole job and the time left.
-After a kill, the same command resumes: the history has the sweep, and the cache
-has the calibration, the rounded layers and each measurement. If a file was already delivered, add *--force*.
+After a kill, the same command resumes: the history has the scores, and the cache
+has the calibration, the rounded layers and each measurement. If a file was already
+written, add *--force*.
 
-*--shard* _I_/_N_ does only part _I_ of the work, and writes no model. Under a budget that
-is the scoring, which *history merge* joins. Under *--preset*, *--scheme* or *--plan* it
-is the rounding, which a shared *--cache* keeps. The same command without *--shard* then
-writes what a single run would; see _docs/clusters.md_.
+*--shard* _I_/_N_ does part _I_ of the scoring or, without a budget, of the rounding, and
+writes no model; see _docs/clusters.md_.
 
 The last lines give the size, KL with its standard error, perplexity and top-1
-agreement beside the baseline's, and the command that runs the model. The figures
-are those of *eval --plan* on the same text. A GGUF's baseline is ptqlens's imitation
-of llama-quantize's mix with an imatrix. The baseline is not written, so its size
-is its tensors' plus what the new model holds beside its own.
+agreement beside those of the baseline (see *PLANNING*), and the command that runs the
+model. The figures are those of *eval --plan* on the same text. The baseline is not
+written, so its size is its tensors' plus what the new model holds beside its own.
 
 The model card is the folder's _README.md_, in place of the source's, or lies
 beside a GGUF: _m.md_ for _m.gguf_. *WRITING FILES* applies to it as to _OUT_. It has
@@ -453,7 +442,9 @@ _m-plan.svg_ beside a GGUF. Each model is a run of kind
 
 # PRESETS
 
-A preset is a recipe for a whole model, named in any letter case.
+A preset is a recipe for a whole model, named in any letter case. Its _stock mix_,
+for comparisons, is its schemes under plain GPTQ or, for a GGUF, ptqlens's imitation of
+llama-quantize with an imatrix.
 
 For a GGUF, llama-quantize's mixes:
 	*Q2_K*, *Q3_K_S*, *Q3_K_M*, *Q3_K_L*, *IQ4_XS*, *IQ4_NL*, *Q4_0*, *Q4_1*, *Q4_K_S*,
@@ -461,7 +452,7 @@ For a GGUF, llama-quantize's mixes:
 
 For a folder, llm-compressor's schemes:
 	*W4A16* (*gptq,w4,g128,sym*), *W4A16_ASYM*, *W8A16* (*gptq,w8,row,sym*) and *W8A8*
-	(the same, with activations scaled per token). Where 128 does not divide a row,
+	(the same with *a8,ascale=token,azero=off*). Where 128 does not divide a row,
 	the group is 64, 32 or the row.
 
 And its float schemes:
@@ -517,7 +508,7 @@ The candidates are the default schemes of *sweep* (plus *keep*, under *--max-kl*
 floor instead: the planner chooses among those layers' schemes of at least _B_ bits, as
 in _'first,last>=6'_. Scales do not count, so q6_k has 6 bits. A layer with no such
 choice goes from FP4 to FP8, or takes the target's smallest that meets the floor, or is
-kept. Tied layers move together. Besides a glob, both forms take the filters of the Plan view; see *KEYS*.
+kept. Tied layers move together. Both forms take a glob or a selection; see *SELECTIONS*.
 
 *--baseline* _PRESET_ measures the plan and that preset's stock mix on the held-out
 text, under any effort and target. The mix also enters the history as a run of its own.
@@ -536,6 +527,19 @@ With *--effort best*, a plan is checked before it is saved:
 
 Only *--max-kl* lets the held-out text choose anything: the plan's size.
 
+# SELECTIONS
+
+*--pin* and the Plan view's filter select layers by these terms:
+
+- blocks: _3_, _0-3_, _first_, _last_, _28-last_
+- roles: _attention_, _mlp_, _experts_, _blocks_, _tables_
+- parts of names, and globs: _down_, _experts.7_, _\*.mlp.\*_
+
+A comma means or, a space means and, and _!_ inverts a word: _first,last down\_proj_ is two
+layers, and _attention !0-3_ is all attention from block 4 on. A term that names no layer is
+an error. Before =_S_, a lone part of a name must name one layer; for all of them, write
+_'blocks down=...'_.
+
 # EXPORTS
 
 *compressed-tensors*
@@ -548,14 +552,12 @@ Only *--max-kl* lets the held-out text choose anything: the plan's size.
 	A plain F32 checkpoint with the quantized values.
 
 *llm-compressor*, *gptqmodel*
-	A recipe in YAML; a quantize config with *dynamic* rules. vLLM loads what GPTQModel
-	makes of the latter only at *w4* or *w8* with *sym*, from a plan that *--target vllm*
-	accepts. For such a plan *order=act* becomes *act_group_aware*; any other gets a note.
+	A recipe in YAML; a quantize config with *dynamic* rules. Those tools do their own
+	rounding, and vLLM loads only some of GPTQModel's results.
 
 *gguf*
 	A file for llama.cpp, with the weights that were scored, the tokenizer and the
-	chat templates. With *--shard-size*, one that is larger is split into
-	_NAME-00001-of-00003.gguf_ and so on; *WRITING FILES* applies to each.
+	chat templates. It is split only under *--shard-size*; *WRITING FILES* applies to each part.
 	_docs/llama-cpp.md_ lists the models and tokenizers that it takes.
 
 *llama.cpp*
@@ -595,7 +597,7 @@ folder a file.
 the layer or the *--target* cannot take. A typed path may begin with *~/*. At a
 prompt, Ctrl-W deletes a word and Ctrl-U everything before the cursor.
 
-A KL marked ≈ is a K-quant estimate. Where a trial is slow, figures marked ~ are a
+A KL marked ≈ is the estimate for a bare K or IQ type. Where a trial is slow, figures marked ~ are a
 preview from a sample of rows; the exact figures replace them, and only those are
 recorded. There is no preview with coupled, bias=int32 or a table's rounded look-ups,
 or while a large H is being factored.
@@ -707,10 +709,9 @@ It sweeps every layer under one scheme, at first the Layer view's. The heat map
 shows the table's sort column; a layer file has no map. The cursor starts on the
 worst layer, unless you have chosen one. The sweep takes the cursor's row first.
 
-Where the sweep will take long, every layer first gets a provisional predicted KL,
-marked *~*, in the time of a few forward passes over one window. A line under the title
-counts these layers and the tokens behind their figures. More tokens may refine them,
-and each gives way to its layer's final figure. They are never recorded or used in a plan.
+Where the sweep will take long, every layer first gets a provisional predicted KL, marked
+*~*, from a short pass that needs no calibration. A line under the title counts these layers
+and the tokens behind them. Final figures replace them; they are never recorded or used in a plan.
 
 When the table is sorted by predicted KL, a layer that has been measured, now or in
 the history, ranks by its measured KL. The map marks such figures with \*.
@@ -741,11 +742,8 @@ budget; the first line says "over" if the overrides leave no way to meet it.
 Layers that the target ties are overridden together, and tied experts are one row. The schemes follow
 the effort; overrides stay as they are.
 
-The filter also selects the layers that *a* overrides. Its terms are blocks (_3_, _0-3_,
-_first_, _last_, _28-last_), roles (_attention_, _mlp_, _experts_, _blocks_, _tables_), parts
-of names (_down_) and globs (_\*.mlp.\*_). A comma means or, a space means and, and _!_
-inverts a word: _first,last down\_proj_, or _attention !0-3_. An override is a scheme; a
-floor such as _>=6_, above which the planner still chooses; or _auto_, which drops both.
+The filter (see *SELECTIONS*) also chooses the layers that *a* overrides. An override is a
+scheme; a floor such as _>=6_, as in *--pin*; or _auto_, which drops both.
 
 Under the best effort, *K* and *S* first check the plan in the background, as
 *plan --effort best* does. The checked plan replaces the predicted one, and shows its
@@ -772,7 +770,7 @@ an override or the effort drops the check, and any save that waits for it.
 - *u* *U* *Ctrl-R* — undo a change of the overrides, the budget or the effort; redo it
 - *K* — measure the plan's KL, perplexity and error after each block
 - *c* — measure the plan beside a preset's stock mix, and record both in the history.
-  A GGUF mix is imitated, with an imatrix. An empty name hides the comparison
+  An empty name hides the comparison
 - *S* — save the plan, asking before a file is replaced. A note says if vLLM cannot
   load it. An unsaved changed plan is kept in the history, and on exit ptqlens prints
   the command that saves it
@@ -829,7 +827,8 @@ warnings and hints. Later releases add keys and never take one away.
 	*routing_changed*, *card*, *command* (that runs it), and *baseline*: *name*, *bytes*,
 	*bits_per_weight*, *kl*, *kl_stderr*, *perplexity*, *top1_agreement*, *routing_changed*. It is null
 	under *keep*. With several sizes, *files* is a list of such objects.
-	With *--shard*, *shard* takes their place: *number*, *count* and *result_count*.
+	With *--shard*, *shard* takes their place: *number*, *count* and *result_count*, of
+	scores or rounded layers.
 
 *layers*
 	*layers*: a list of *name*, *kind* (linear or embedding), *rows*, *columns*,
@@ -848,7 +847,7 @@ warnings and hints. Later releases add keys and never take one away.
 	*bytes*, *weight_error*, *output_error*, *predicted_kl*, *measured_kl*,
 	*damping*, *seconds* (*factor*, *solve*), *diagnosis*, *mispredicted*,
 	*kurtosis* (of the weights), *outlier_ratio* (of the input), *expert_tokens* (null
-	unless it is an expert), *sampled_rows* (0; see *ptqlens-history*(5)). With quantized activations:
+	unless it is an expert), *sampled_rows* (0 here; see *ptqlens-history*(5)). With quantized activations:
 	*from_weights* and *from_activations* (the parts of *output_error*),
 	*arithmetic* (integer or simulated), *headroom_bits* (negative after an
 	overflow). With *smooth* or *awq*: *fold* (a module, or none). For token embeddings and
@@ -920,16 +919,14 @@ warnings and hints. Later releases add keys and never take one away.
 
 *HF_HOME*, *HF_HUB_CACHE*, *HF_ENDPOINT*, *HF_TOKEN*, *HF_TOKEN_PATH*, *HF_HUB_OFFLINE*
 	As in huggingface_hub. _docs/hub.md_ describes these and the others that are
-	read. The token is sent only to the endpoint's host.
+	read.
 
 *NO_COLOR*
 	If not empty, draw without colour.
 
 *OPENBLAS_CORETYPE*
 	Forces OpenBLAS's kernel, which is used for Cholesky factorization and, without AVX-512, the
-	forward pass. Leave it unset. Where OpenBLAS is too old to know the CPU, ptqlens
-	chooses *SkylakeX* for AVX-512 or *Haswell* for AVX2, once that kernel has given exact
-	results in a short trial.
+	forward pass. Leave it unset: ptqlens chooses where OpenBLAS is too old to know the CPU.
 
 *OMP_WAIT_POLICY*, *GOMP_SPINCOUNT*
 	How idle threads wait. With neither set, ptqlens re-executes itself once with
@@ -955,11 +952,9 @@ _$XDG_DATA_HOME/ptqlens/history.db_ (_~/.local/share_)
 	version, is refused and left untouched.
 
 _$XDG_CACHE_HOME/ptqlens_ (_~/.cache_)
-	Hidden states, Hessians and activation statistics, keyed by the hashes of the
-	checkpoint and the tokens. Each block takes 4 bytes × (tokens × hidden size + the
-	sum of its squared input widths); *fisher* and *coupled* add each layer's inputs²
-	and outputs². Processes and users may share the folder;
-	see _docs/clusters.md_.
+	The cache: hidden states, Hessians, gradients, rounded layers and measurements, keyed by
+	the checkpoint, the tokens and the kernels. _docs/methods.md_ gives their sizes. Processes
+	and users may share the folder; see _docs/clusters.md_.
 
 _PREFIX/share/bash-completion/completions/ptqlens_, _PREFIX/share/zsh/site-functions/\_ptqlens_
 	Completion of commands, options, scheme words and layers' names.
@@ -993,6 +988,13 @@ A damaged cache entry is rebuilt, and a changed checkpoint is noticed: if its
 weights change during a job, the job stops and keeps nothing of them. A read-only
 history can be read. ptqlens waits up to 15 seconds for a locked one.
 
+# UPGRADING
+
+Plans and histories from 0.1.0 open as before. A history is migrated in place, after which
+0.1.0 refuses it. Its results stay, but only the version that computed a result reuses it,
+so sweeps run once more. So does calibration, as the cache's format has changed; the old
+entries stay until they are evicted, or until *cache clear*.
+
 # EXIT STATUS
 
 0 when done, 1 for bad input or a failed job, 2 for wrong usage.
@@ -1008,8 +1010,6 @@ ptqlens eval demo --scheme gptq,w4,g64 --except 'layers.0' --json
 ptqlens plan demo --bpw 3.5 --pin 'layers.0=gptq,w8' -o plan.json
 ptqlens plan demo --bpw 4.3 --effort best -o checked.json
 ptqlens plan demo --base gptq,w8,row,sym,a8 --max-kl 0.002 -o w8a8.json
-parallel ptqlens sweep demo --shard {}/2 --threads 1 --db shard-{}.db ::: 1 2
-ptqlens history merge shard-1.db shard-2.db
 ```
 
 # SEE ALSO
