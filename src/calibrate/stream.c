@@ -26,7 +26,7 @@ void stream_forget(const Stream *stream, size_t stage) {
 }
 
 bool stream_is_bulky(const Stream *stream) {
-    enum { ONE_IN = 100 };
+    enum { ONE_IN = 200 };
     return stream_hidden_size(stream) * stream->model->stage_count > cache_limit() / ONE_IN;
 }
 

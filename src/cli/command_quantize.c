@@ -170,6 +170,8 @@ static JobVerdict prepare(CommandContext *context, Job *job, const Candidates *c
         workload.output_bytes += (size ? delivery->most_bytes : tensors) - unspent;
         workload.format = delivery->format;
     }
+    if (chooses && !study_shorten_probe(context->study, candidates, context->progress, error))
+        return JOB_FAILED;
     bool ok = chooses ? context_note_candidates(context, candidates, error)
                       : context_note_plan(context, sample, error);
     ok = ok && context_note_held_out(context, error);

@@ -127,18 +127,15 @@ bool study_plan_job(Study *study, const Workload *workload, JobEstimate *estimat
         return false;
     if (!economy.is_lean)
         return true;
-    double ample_seconds = estimate->seconds, ample_bytes = estimate->cache.expected;
-    economy.defers_hessians = economy.thins_states = true;
-    study_set_economy(study, economy);
-    if (!study_estimate(study, workload, estimate, progress, error))
-        return false;
     char bytes[32];
     progress_notice(
         progress,
         "the cache has no room for %s more, so it holds one block's matrices at a time; "
-        "the result is the same, in %.1f times as long",
-        text_bytes(bytes, sizeof bytes, ample_bytes), estimate->seconds / ample_seconds);
-    return true;
+        "that takes longer, and gives the same result",
+        text_bytes(bytes, sizeof bytes, estimate->cache.expected));
+    economy.defers_hessians = economy.thins_states = true;
+    study_set_economy(study, economy);
+    return study_estimate(study, workload, estimate, progress, error);
 }
 
 bool study_advise_calibration(Study *study, const Progress *progress, Error *error) {

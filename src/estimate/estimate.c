@@ -254,7 +254,7 @@ static void count_times(const Study *study, const Workload *workload, Times time
     const double baseline = 0.5;    /* its rounding is plain */
     double files = (double)workload->deliveries, searches = (double)workload->evaluations;
     double checks = workload->is_checked, chooses = workload->candidates != NULL;
-    double share = (double)size_min(CHECK_TOKENS, windows_tokens(study->probe.windows)) /
+    double share = (double)size_min(check_tokens(study), windows_tokens(study->probe.windows)) /
                    (double)windows_tokens(study->held_out.windows);
     double groups =
         single_pass * MEASURED_ALONE + USUAL_GROUPS + study->options.target->covers_tables;
@@ -295,7 +295,7 @@ static void add_later_phases(Estimator *f, const Workload *workload) {
                  file_bytes * (is_lean ? fmin(copies, 1.5) : copies), 0);
     double before = f->costs.operations;
     if (workload->is_checked)
-        cost_check(&f->costs, &study->probe, CHECK_TOKENS);
+        cost_check(&f->costs, &study->probe, check_tokens(study));
     cost_comparison(&f->costs, &study->held_out, changes * all_passes, changes * all_passes,
                     changes);
     f->costs.tentative = false;

@@ -183,15 +183,15 @@ static bool round_rows(const Sample *s, const float *values, size_t rows, float 
     scheme.fisher = scheme.coupled = false;
     scheme.shrink = 0;
     bool weighs = ptq_scheme_needs_inputs(&scheme);
-    AUTO_FREE float *h = memory_new(weighs ? columns : 0, columns * sizeof *h, error);
-    if (!h)
+    AUTO_FREE float *diagonal = memory_floats(columns, 1, error);
+    if (!diagonal)
         return false;
-    for (size_t c = 0; weighs && c < columns; c++)
-        h[c * columns + c] = s->diagonal ? (float)s->diagonal[c] : 1;
+    for (size_t c = 0; c < columns; c++)
+        diagonal[c] = s->diagonal ? (float)s->diagonal[c] : 1;
     PtqHessian *hessian = NULL;
     PtqWeights *weights = NULL;
     PtqResult result = {0};
-    PtqStatus status = weighs ? ptq_hessian_new(&hessian, h, columns) : PTQ_OK;
+    PtqStatus status = weighs ? ptq_hessian_of_diagonal(&hessian, diagonal, columns) : PTQ_OK;
     if (status == PTQ_OK)
         status =
             ptq_weights_new(&weights, values, rows, columns, layer_scale_type(s->model, s->layer));

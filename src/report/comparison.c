@@ -67,6 +67,7 @@ static bool add_warnings(Json *warnings, const Json *a, const Json *b, Error *er
         {"model_hash", "the checkpoints differ"},
         {"calibration_hash", "the calibration tokens differ"},
         {"sequential", "only one was calibrated in sequence"},
+        {"precision", "only one was calibrated in BF16"},
         {"seed", "the seeds differ, and with them the sampled labels"},
     };
     for (size_t i = 0; i < COUNT_OF(checks); i++)

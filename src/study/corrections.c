@@ -13,7 +13,8 @@
 bool corrections_open(Corrections *c, Study *study, Error *error) {
     *c = (Corrections){.study = study, .measurements = json_new_array()};
     c->is_measured = memory_new(study->model->layer_count, sizeof *c->is_measured, error);
-    if (!c->is_measured || !windows_thin(&c->windows, study->probe.windows, CHECK_TOKENS, error))
+    if (!c->is_measured ||
+        !windows_thin(&c->windows, study->probe.windows, check_tokens(study), error))
         return false;
     c->stream = study_stream(study, &c->windows, PRECISION_F32, "other text", "checking the plan");
     return c->measurements || error_set(error, "out of memory");

@@ -4,7 +4,12 @@
 #include "plan/planner.h"
 #include "study/study_private.h"
 
-enum { CHECK_TOKENS = 4096, MEASURED_ALONE = 6, USUAL_GROUPS = 7 };
+enum { MEASURED_ALONE = 6, USUAL_GROUPS = 7 };
+
+/* The most tokens of the probe that a plan is checked on. */
+static inline size_t check_tokens(const Study *study) {
+    return study->short_probe_windows.ids ? 2048 : 4096;
+}
 
 /* Some of the probe's windows, and what has been learned. Free it even after a failure. */
 typedef struct {

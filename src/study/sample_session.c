@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "eval/smoothing.h"
+#include "study/sweep.h"
 
 bool study_samples_layer(const Study *study, const Candidates *candidates, size_t layer) {
     const SchemeList *choices = &candidates->layers[layer].choices;
@@ -14,6 +15,25 @@ bool study_samples_layer(const Study *study, const Candidates *candidates, size_
     for (size_t i = 0; i < choices->count; i++)
         if (!row_sample_suits(&choices->schemes[i]))
             return false;
+    return true;
+}
+
+/* A result's identity still names the whole probe, so no result of all rows may come from this one.
+ */
+bool study_shorten_probe(Study *study, const Candidates *candidates, const Progress *progress,
+                         Error *error) {
+    enum { SHORT_PROBE_TOKENS = 4096 };
+    for (size_t i = 0; i < study->model->layer_count; i++)
+        if (candidates->layers[i].choices.count > 0 && !study_samples_layer(study, candidates, i))
+            return true;
+    if (!study_need_calibration(study, progress, error))
+        return false;
+    if (study->probe_is_fitted)
+        return true;
+    if (!windows_thin(&study->short_probe_windows, &study->probe_windows, SHORT_PROBE_TOKENS,
+                      error))
+        return false;
+    study_open_probe(study, &study->short_probe_windows);
     return true;
 }
 

@@ -104,6 +104,7 @@ void study_close(Study *study) {
     free_text(&study->calibration_text);
     free_text(&study->held_out_text);
     windows_free(&study->probe_windows);
+    windows_free(&study->short_probe_windows);
     free(study->loads);
     chat_free(study->chat);
     tokenizer_free(study->tokenizer);

@@ -65,6 +65,7 @@ struct Study {
     Windows probe_windows;
     Stream probe;
     bool probe_is_fitted;
+    Windows short_probe_windows; /* that `probe` runs on instead, after study_shorten_probe */
     /* `front` and `run` belong to short calls; `back` and `sweep_run` to the long ones that yield.
      */
     LayerSession front, back;
@@ -93,6 +94,9 @@ bool study_need_held_out(Study *study, const Progress *progress, Error *error);
  * measured on is F32. */
 Stream study_stream(const Study *study, const Windows *windows, Precision precision,
                     const char *text_name, const char *activity);
+
+/* Once the calibration stream is open. */
+void study_open_probe(Study *study, const Windows *windows);
 
 /* Opens the history and describes a run of this kind, which the caller owns unless it is the
  * study's own. */

@@ -19,6 +19,11 @@ typedef struct {
 bool study_sweep(Study *study, Candidates *candidates, const SweepObserver *observer,
                  const Progress *progress, Error *error);
 
+/* Short, and before any other work on these candidates. If all of them are scored by samples, the
+ * study predicts and checks plans on fewer of the probe's windows from here on. */
+bool study_shorten_probe(Study *study, const Candidates *candidates, const Progress *progress,
+                         Error *error);
+
 /* Short. [layers, SCHEME_LIST_LIMIT]: what study_sweep would score, or with `recalls` false, would
  * score with an empty history. The caller frees it. */
 bool *study_sweep_pending(Study *study, const Candidates *candidates, bool recalls,

@@ -294,6 +294,12 @@ bool study_held_out_text(Study *study, TextSummary *summary, const Progress *pro
     return true;
 }
 
+void study_open_probe(Study *study, const Windows *windows) {
+    study->probe = study_stream(study, windows, study->calibration.stream.precision, "other text",
+                                "predicting");
+    study->probe.is_used_once = stream_is_bulky(&study->probe);
+}
+
 bool study_need_calibration(Study *study, const Progress *progress, Error *error) {
     Stream *stream = &study->calibration.stream;
     if (stream->model)
@@ -305,11 +311,10 @@ bool study_need_calibration(Study *study, const Progress *progress, Error *error
         return false;
     study->calibration.seed = study->options.seed;
     study->probe_is_fitted = study->probe_windows.count == 0;
-    study->probe = study->probe_is_fitted
-                       ? *stream
-                       : study_stream(study, &study->probe_windows, stream->precision, "other text",
-                                      "predicting");
-    study->probe.is_used_once = !study->probe_is_fitted && stream_is_bulky(&study->probe);
+    if (study->probe_is_fitted)
+        study->probe = *stream;
+    else
+        study_open_probe(study, &study->probe_windows);
     return true;
 }
 

@@ -145,6 +145,16 @@ def folder_bytes(folder: Path) -> int:
     return total
 
 
+def scratch_bytes(pid: int) -> int:
+    """The cache's scratch files are mapped, and have no name."""
+    total = 0
+    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+        if line.endswith(".ptqlens-cache (deleted)"):
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            total += end - start
+    return total
+
+
 def watch(command: list[str], cache: Path, sampled: bool) -> Usage:
     usage = Usage()
     started = walked = time.perf_counter()
@@ -153,7 +163,7 @@ def watch(command: list[str], cache: Path, sampled: bool) -> Usage:
         while sampled and process.poll() is None:
             usage.memory = max(usage.memory, anonymous_bytes(process.pid))
             if time.perf_counter() - walked > 0.5:
-                usage.cache = max(usage.cache, folder_bytes(cache))
+                usage.cache = max(usage.cache, folder_bytes(cache) + scratch_bytes(process.pid))
                 walked = time.perf_counter()
             time.sleep(0.02)
         process.wait()

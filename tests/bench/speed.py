@@ -83,7 +83,8 @@ class Bench:
         forward = self.job("eval", LARGE, "--eval-tokens", WINDOW).used.seconds
         seconds, first = first_ranking(self.options.program, LARGE, self.options.tokens)
         sweep = self.job("sweep", LARGE, "--scheme", SCHEME, *self.tokens)
-        found = len(set(first) & set(final_ranking(sweep.answer)))
+        final = final_ranking(sweep.answer)
+        found = len(set(first) & set(final))
         figure = f"{seconds / forward:.1f} forward passes; {found} of the top {TOP}"
         row(
             "First ranking, 1.7B",

@@ -1,21 +1,16 @@
 """One allocation fails. The job says so, or gives the right answer all the same."""
 
 import json
-import re
 import shutil
 
 from faults.support import EVAL, LEAN, QUANTIZE, SWEEP, TEXT, FaultTest, contents, moments
 
 VARYING = ("seconds", "forecast", "time")
-# A note's forecast, which comes from the speeds measured in that run.
-SLOWDOWN = re.compile(r"[\d.]+ times as long")
 
 
 def steady(value):
     if isinstance(value, dict):
         return {key: steady(item) for key, item in value.items() if key not in VARYING}
-    if isinstance(value, str):
-        return SLOWDOWN.sub("", value)
     return [steady(item) for item in value] if isinstance(value, list) else value
 
 
