@@ -66,7 +66,7 @@ class Precision(TinyJobs):
         self.assertNotIn("--precision", exact["commands"][0])
         self.assertIn("--precision bf16", rounded["commands"][0])
         self.assertRegex(self.ok("history", "show", rounded["id"]).stdout, r"precision +bf16")
-        self.assertIn("calibrated in BF16", self.ok("history", "diff", exact["id"], rounded["id"]).stdout)
+        self.assertIn("calibrated in BF16", self.ok("history", "diff", exact["id"], rounded["id"]).stderr)
         self.assertNotIn("kernel", self.ok("history", "merge", self.database, "--db", "here.db").stderr)
         merged = self.json("history", "list", "--db", "here.db")["runs"]
         shown = [self.json("history", "show", run["id"], "--db", "here.db") for run in merged]
