@@ -23,8 +23,10 @@ size_t row_sample_size(const Layer *layer) {
 /* Adds `part` of the whole to shares[rows], in proportion to gains · energies. */
 static void add_shares(double *shares, const float *gains, const double *energies, size_t rows,
                        double part) {
+    if (!gains)
+        return;
     double total = 0;
-    for (size_t r = 0; gains && r < rows; r++)
+    for (size_t r = 0; r < rows; r++)
         total += gains[r] * energies[r];
     for (size_t r = 0; total > 0 && r < rows; r++)
         shares[r] += part * gains[r] * energies[r] / total;
@@ -118,11 +120,15 @@ static bool round_rows(const RowSample *sample, const PreparedLayer *prepared,
     if (status == PTQ_OK)
         status = ptq_solve(&problem, scheme, want | PTQ_WANT_VALUES, cancel_of(progress), result);
     ptq_weights_free(problem.weights);
-    for (size_t at = 0; status == PTQ_OK && at < sample->count * columns; at += columns)
+    if (status != PTQ_OK) {
+        layer_check(layer, status, error);
+        return false;
+    }
+    for (size_t at = 0; at < sample->count * columns; at += columns)
         for (size_t c = 0; c < columns; c++)
             result->values[at + c] = (result->values[at + c] - values[at + c]) /
                                      (prepared->divisors ? prepared->divisors[c] : 1);
-    return layer_check(layer, status, error);
+    return true;
 }
 
 /* The terms are predict_kl's. `y` is Δ's outputs on the sampled tokens, if there are any. */

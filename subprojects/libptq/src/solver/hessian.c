@@ -26,6 +26,8 @@ static PtqStatus new_hessian(PtqHessian **hessian, PtqHessian given, const float
     *hessian = NULL;
     if (columns == 0 || columns > MOST_COLUMNS)
         return PTQ_BAD_SHAPE;
+    if (!given.values && !own_diagonal)
+        return PTQ_NEEDS_HESSIAN;
     size_t count = given.is_lower ? ptq_lower_count(columns) : columns * columns;
     if (own_diagonal ? !all_finite(own_diagonal, columns) : !all_finite(given.values, count))
         return PTQ_HESSIAN_NOT_FINITE;
