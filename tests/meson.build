@@ -7,7 +7,7 @@ test_env = {'PTQLENS_SOURCE': meson.project_source_root(), 'HF_HUB_OFFLINE': '1'
 
 # Every tests/unit/test_NAME.c is a program of its own.
 unit_support = static_library('unit_support', 'unit/support.c', 'unit/mock_hub.c', 'fuzz/targets.c',
-                              'fuzz/checkpoint.c', dependencies: [core, cmocka])
+                              'fuzz/checkpoint.c', 'unit/demo_study.c', dependencies: [core, cmocka])
 unit_tests = [
   'base',
   'calibration',

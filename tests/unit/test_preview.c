@@ -4,29 +4,12 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "demo_study.h"
 #include "inspect/inspect.h"
 #include "inspect/preview.h"
 
 static int open_study(void **state) {
-    static StudyOptions options;
-    static Path model, cache, text;
-    text = source_path("data/text/calibration.txt");
-    model = source_path("data/demo/model");
-    cache = scratch_path("cache");
-    options = study_options_default();
-    options.model = model.text;
-    options.cache = cache.text;
-    options.calibration = (WordList){{text.text}, 1};
-    options.tokens = 1024;
-    options.seq_len = 128;
-    Error error;
-    *state = study_open(&options, NULL, &error);
-    assert_ok(*state != NULL, &error);
-    return 0;
-}
-
-static int close_study(void **state) {
-    study_close(*state);
+    *state = demo_study_open(1024, 128);
     return 0;
 }
 
@@ -151,5 +134,5 @@ int main(void) {
         cmocka_unit_test(the_first_kl_does_not_wait_for_the_calibration_tokens),
         cmocka_unit_test(quick_or_unloaded_layers_get_none),
     };
-    return cmocka_run_group_tests(tests, open_study, close_study);
+    return cmocka_run_group_tests(tests, open_study, demo_study_teardown);
 }

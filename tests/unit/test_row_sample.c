@@ -3,28 +3,11 @@
 
 #include <math.h>
 
+#include "demo_study.h"
 #include "study/study_private.h"
 
 static int open_study(void **state) {
-    static StudyOptions options;
-    static Path model, cache, text;
-    text = source_path("data/text/calibration.txt");
-    model = source_path("data/demo/model");
-    cache = scratch_path("cache");
-    options = study_options_default();
-    options.model = model.text;
-    options.cache = cache.text;
-    options.calibration = (WordList){{text.text}, 1};
-    options.tokens = 512;
-    options.seq_len = 64;
-    Error error;
-    *state = study_open(&options, NULL, &error);
-    assert_ok(*state != NULL, &error);
-    return 0;
-}
-
-static int close_study(void **state) {
-    study_close(*state);
+    *state = demo_study_open(512, 64);
     return 0;
 }
 
@@ -86,5 +69,5 @@ int main(void) {
         cmocka_unit_test(a_sample_of_some_rows_is_near),
         cmocka_unit_test(rows_that_share_anything_are_not_sampled),
     };
-    return cmocka_run_group_tests(tests, open_study, close_study);
+    return cmocka_run_group_tests(tests, open_study, demo_study_teardown);
 }

@@ -1,0 +1,26 @@
+#include "demo_study.h"
+
+#include "support.h"
+
+Study *demo_study_open(size_t tokens, size_t seq_len) {
+    static StudyOptions options;
+    static Path model, cache, text;
+    text = source_path("data/text/calibration.txt");
+    model = source_path("data/demo/model");
+    cache = scratch_path("cache");
+    options = study_options_default();
+    options.model = model.text;
+    options.cache = cache.text;
+    options.calibration = (WordList){{text.text}, 1};
+    options.tokens = tokens;
+    options.seq_len = seq_len;
+    Error error;
+    Study *study = study_open(&options, NULL, &error);
+    assert_ok(study != NULL, &error);
+    return study;
+}
+
+int demo_study_teardown(void **state) {
+    study_close(*state);
+    return 0;
+}
