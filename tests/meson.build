@@ -115,4 +115,5 @@ endif
 
 benchmark('planner', executable('bench_planner', 'bench/planner.c', dependencies: core))
 executable('bench_delta_net', 'bench/delta_net.c', dependencies: core, build_by_default: false)
+executable('bench_matmul', 'bench/matmul.c', dependencies: core, build_by_default: false)
 executable('bench_preview_error', 'bench/preview_error.c', dependencies: core, build_by_default: false)

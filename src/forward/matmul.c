@@ -34,7 +34,8 @@ static size_t tile_count(const Tiling *tiling) {
 static void choose_tiles(Tiling *tiling) {
     const PtqProduct *whole = &tiling->whole;
     const PtqBf16Product *packed = tiling->packed;
-    bool uses_blas = packed ? ptq_bf16_may_use_blas(packed->left->kernel) : ptq_product_uses_blas();
+    bool uses_blas =
+        packed ? ptq_bf16_may_use_blas(packed->left->kernel) : ptq_product_uses_blas(whole);
     size_t row_unit = packed ? PTQ_BF16_BLOCK : 6, narrow = packed ? PACKED_TILE : NARROW_TILE;
     /* Few rows make one row of tiles, which must still be enough for several threads. */
     bool is_wide = uses_blas && !whole->lower_only && whole->rows > TILE_ROWS / 4;

@@ -12,7 +12,7 @@
 #include "model/identity.h"
 
 /* Raise it when a cache entry's layout or meaning changes. */
-enum { CACHE_FORMAT = 4 };
+enum { CACHE_FORMAT = 5 };
 
 #define BUNDLED_CALIBRATION "text/calibration.txt"
 

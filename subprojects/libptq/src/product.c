@@ -9,12 +9,12 @@
 #include "support.h"
 
 enum {
-    MOST_DEPTH = 768,
-    PANEL_FLOATS = MOST_DEPTH * 3 * PTQ_MAX_LANES,
-    STRIP_ROWS = 8 * PTQ_TILE, /* of a transposed left operand, copied at a time */
+    PANEL_COLUMNS = 3 * PTQ_MAX_LANES, /* packed at a time, at a kernel's full depth */
+    STRIP_ROWS = 8 * PTQ_TILE,         /* of a transposed left operand, copied at a time */
 };
 
-static _Thread_local _Alignas(64) float panels[PANEL_FLOATS], strip[MOST_DEPTH * STRIP_ROWS];
+static _Thread_local _Alignas(64) float panels[PTQ_MOST_PRODUCT_DEPTH * PANEL_COLUMNS],
+    strip[PTQ_MOST_PRODUCT_DEPTH * STRIP_ROWS];
 
 typedef struct {
     size_t first, count;
@@ -86,12 +86,12 @@ static void multiply_with_blas(const PtqProduct *p) {
 
 void ptq_product(const PtqProduct *product) {
     const PtqKernel *kernel = ptq_kernel();
-    if (!kernel->multiply_tile) {
+    if (ptq_product_uses_blas(product)) {
         multiply_with_blas(product);
         return;
     }
-    size_t step = ptq_pieces(product->depth, ptq_pieces(product->depth, MOST_DEPTH));
-    size_t width = PANEL_FLOATS / step / PTQ_MAX_LANES * PTQ_MAX_LANES;
+    size_t step = ptq_pieces(product->depth, ptq_pieces(product->depth, kernel->product_depth));
+    size_t width = kernel->product_depth * PANEL_COLUMNS / step / PTQ_MAX_LANES * PTQ_MAX_LANES;
     for (size_t column = 0; column < product->columns; column += width) {
         Span columns = {column, ptq_min(width, product->columns - column)};
         for (size_t k = 0; k < product->depth; k += step) {
@@ -105,6 +105,8 @@ void ptq_product(const PtqProduct *product) {
     }
 }
 
-bool ptq_product_uses_blas(void) {
-    return !ptq_kernel()->multiply_tile;
+bool ptq_product_uses_blas(const PtqProduct *product) {
+    const PtqKernel *kernel = ptq_kernel();
+    return !kernel->multiply_tile ||
+           (!product->left.transposed && product->rows > kernel->product_rows);
 }

@@ -64,8 +64,8 @@ static void check_product(size_t rows, size_t columns, size_t depth, unsigned fo
 /* Sizes around a tile, a strip, a panel, a group of panels and a block of depth. */
 static void test_awkward_shapes(void **state) {
     (void)state;
-    static const size_t shapes[][3] = {{1, 1, 1},     {6, 64, 4},    {7, 65, 5},
-                                       {49, 17, 769}, {5, 195, 768}, {133, 131, 9}};
+    static const size_t shapes[][3] = {{1, 1, 1},     {6, 64, 4},   {7, 65, 5},   {49, 17, 769},
+                                       {5, 195, 768}, {6, 16, 257}, {133, 131, 9}};
     for (size_t kernel = 0; use_kernel(kernel); kernel++)
         for (size_t i = 0; i < COUNT(shapes); i++)
             for (unsigned form = 0; form < 16; form++)

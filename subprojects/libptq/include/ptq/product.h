@@ -1,6 +1,7 @@
 /* A matmul on the calling thread, for callers that share tiles among threads themselves.
  * At a tile's size BLAS loses time copying both operands, so the AVX-512 kernel, which reads the
- * left one in place, is about a fifth faster. The other kernels leave the work to BLAS. */
+ * left one in place, is about a fifth faster. The AVX2 kernel gains only on Gram matrices and on
+ * few rows, as in attention. All other work is left to BLAS. */
 #pragma once
 
 #include <stdbool.h>
@@ -26,4 +27,4 @@ typedef struct {
 void ptq_product(const PtqProduct *product);
 
 /* If not, narrow tiles are as fast as wide ones, and no bit depends on how a product is cut. */
-bool ptq_product_uses_blas(void);
+bool ptq_product_uses_blas(const PtqProduct *product);

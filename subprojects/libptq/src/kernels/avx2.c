@@ -6,6 +6,8 @@
 #define KERNEL_NAME "avx2"
 #define WIDTH 8
 #define VECTORS 2
+#define PRODUCT_DEPTH 256
+#define PRODUCT_ROWS 64
 
 #define MULTIPLY_ADD _mm256_fmadd_ps
 #define MINIMUM _mm256_min_ps

@@ -6,7 +6,8 @@
 #define KERNEL_NAME "avx512"
 #define WIDTH 16
 #define VECTORS 4
-#define OWN_PRODUCTS
+#define PRODUCT_DEPTH 768
+#define PRODUCT_ROWS SIZE_MAX
 
 #define MULTIPLY_ADD _mm512_fmadd_ps
 #define MINIMUM _mm512_min_ps

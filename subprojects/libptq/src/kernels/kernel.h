@@ -148,8 +148,10 @@ typedef struct {
 
     PtqTokenKernel token;
 
-    /* The rest are NULL where products go to BLAS. */
+    /* The rest are 0 where all products go to BLAS. */
 
+    size_t product_depth; /* at which its panels fit the second-level cache of such CPUs */
+    size_t product_rows;  /* beyond which BLAS is as fast, unless the left operand is transposed */
     void (*multiply_tile)(const PtqProductTile *tile);
     void (*copy_rows)(const float *source, size_t stride, size_t rows, size_t columns, float *out,
                       size_t out_stride);

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { PTQ_MOST_PRODUCT_DEPTH = 768 };
+
 /* out[rows, columns] = left[rows, depth] · panel[depth, lanes], for at most PTQ_TILE rows and
  * `lanes` columns. */
 typedef struct {

@@ -6,6 +6,13 @@
 
 #include "kernels/vector.h"
 
+_Static_assert(PRODUCT_DEPTH <= PTQ_MOST_PRODUCT_DEPTH, "the panels must fit their room");
+
+enum { LINE = 16 }; /* floats in a cache line */
+
+/* Without it GCC loads all of a step's factors first, and the sums no longer fit the registers. */
+#define KEEP_IN_ORDER(sum, factor) __asm__ volatile("" : "+v"(sum) : "v"(factor) : "memory")
+
 static void copy_rows(const float *source, size_t stride, size_t rows, size_t columns, float *out,
                       size_t out_stride) {
     enum { AHEAD = 12 }; /* rows; the processor does not follow a stride across pages by itself */
@@ -23,7 +30,8 @@ static void copy_rows(const float *source, size_t stride, size_t rows, size_t co
 
 static void transpose_rows(const float *source, size_t stride, size_t rows, size_t columns,
                            float *panel) {
-    enum { SIDE = 4, LINE = 16 }; /* a cache line of the panel is filled at a time */
+    enum { SIDE = 4 };
+    /* A cache line of the panel is filled at a time. */
     size_t whole_rows = rows - rows % LINE, whole_columns = columns - columns % SIDE;
     for (size_t band = 0; band < whole_rows; band += LINE)
         for (size_t c = 0; c < whole_columns; c += SIDE)
@@ -55,13 +63,17 @@ static void multiply_whole_tile(const PtqProductTile *tile, float *out, size_t o
     size_t stride = tile->depth_stride, end = tile->depth * stride;
 #pragma GCC unroll 2
     for (size_t at = 0; at != end; at += stride, panel += LANES) {
+        Floats right[VECTORS];
         EACH_VECTOR(v) {
-            __builtin_prefetch(panel + PANEL_AHEAD * LANES + v * WIDTH);
+            right[v] = load(panel, v);
+            if (v * WIDTH % LINE == 0)
+                __builtin_prefetch(panel + PANEL_AHEAD * LANES + v * WIDTH);
         }
         EACH_COLUMN(r) {
             Floats factor = splat(rows[r][at]);
             EACH_VECTOR(v) {
-                sums[r][v] = MULTIPLY_ADD(load(panel, v), factor, sums[r][v]);
+                sums[r][v] = MULTIPLY_ADD(right[v], factor, sums[r][v]);
+                KEEP_IN_ORDER(sums[r][v], factor);
             }
         }
     }

@@ -1,14 +1,15 @@
 /* Defines the table KERNEL. The including file gives its KERNEL_NAME, the floats in a vector
  * (WIDTH), the vectors in a panel's column (VECTORS), and MULTIPLY_ADD, MINIMUM and MAXIMUM. The
- * last two return their second operand when the first is NaN. It defines OWN_PRODUCTS if it can
- * outrun BLAS, and LOOK_UP_16 if a vector can serve as a table of 16 floats. */
+ * last two return their second operand when the first is NaN. It defines PRODUCT_DEPTH and
+ * PRODUCT_ROWS if it can outrun BLAS, and LOOK_UP_16 if a vector can serve as a table of 16 floats.
+ */
 #pragma once
 
 #include "kernels/grid_loops.h"
 #include "kernels/prune_loops.h"
 #include "kernels/sweep_loops.h"
 #include "kernels/token_loops.h"
-#ifdef OWN_PRODUCTS
+#ifdef PRODUCT_DEPTH
 #include "kernels/product_loops.h"
 #endif
 
@@ -30,7 +31,9 @@ const PtqKernel KERNEL = {
     .select_magnitudes = select_magnitudes,
     .count_outside = count_outside,
     .token = {token_range, token_widen, token_outside, token_bin, token_round, token_round_floats},
-#ifdef OWN_PRODUCTS
+#ifdef PRODUCT_DEPTH
+    .product_depth = PRODUCT_DEPTH,
+    .product_rows = PRODUCT_ROWS,
     .multiply_tile = multiply_tile,
     .copy_rows = copy_rows,
     .transpose_rows = transpose_rows,
