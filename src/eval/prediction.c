@@ -4,10 +4,21 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "forward/pointwise.h"
 #include "stats/token_sample.h"
 
 unsigned prediction_wants(const Sensitivity *sensitivity) {
     return sensitivity->sampled_inputs ? PTQ_WANT_VALUES : 0;
+}
+
+void prediction_row_gains(const Sensitivity *s, const Layer *layer, float *gains) {
+    if (s->outputs)
+        add_scaled_row(s->outputs, 1, layer->rows, gains);
+    for (size_t t = 0; s->sampled_inputs && t < SAMPLED_TOKENS; t++) {
+        const float *x = s->sampled_inputs + t * layer->columns;
+        add_scaled_row(s->sampled_weights + t * layer->rows, dot_row(x, x, layer->columns),
+                       layer->rows, gains);
+    }
 }
 
 static bool find_exact_outputs(Sensitivity *s, const PreparedLayer *prepared,

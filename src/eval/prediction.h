@@ -10,6 +10,9 @@ enum { PREDICTOR_VERSION = 2 };
 /* The PTQ_WANT_ flags that the measurement must have been made with. */
 unsigned prediction_wants(const Sensitivity *sensitivity);
 
+/* gains[rows], zeros so far, get how much each row's error adds to the KL, up to a factor. */
+void prediction_row_gains(const Sensitivity *sensitivity, const Layer *layer, float *gains);
+
 /* The factor on a KL from sampled tokens, where the weights cause that share of the error. */
 double prediction_optimism(const Sensitivity *sensitivity, const PreparedLayer *prepared,
                            const PtqScheme *scheme, double of_weights);

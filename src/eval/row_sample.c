@@ -1,11 +1,11 @@
 #include "eval/row_sample.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "eval/prediction.h"
 #include "forward/pointwise.h"
+#include "ptq/sampling.h"
 
 enum { ONE_IN = 16, ROW_UNIT = 128 };
 
@@ -47,30 +47,10 @@ static bool find_shares(double *shares, const PreparedLayer *original, const Sen
         energies[r] = dot_row(row, row, columns);
         shares[r] = 0.1 / (double)rows;
     }
-    for (size_t t = 0; s->sampled_inputs && t < SAMPLED_TOKENS; t++) {
-        const float *x = s->sampled_inputs + t * columns;
-        add_scaled_row(s->sampled_weights + t * rows, dot_row(x, x, columns), rows, gains);
-    }
-    add_shares(shares, s->sampled_inputs ? gains : s->outputs, energies, rows, 0.4);
+    prediction_row_gains(s, original->layer, gains);
+    add_shares(shares, gains, energies, rows, 0.4);
     add_shares(shares, original->frequencies, energies, rows, 0.4);
     return true;
-}
-
-/* Scales them to sum to `count`. A row that would pass 1 is certain, and the others divide the
- * rest. */
-static void turn_into_chances(double *shares, size_t rows, size_t count) {
-    for (size_t certain = 0, before = SIZE_MAX; certain != before;) {
-        double open = 0;
-        for (size_t r = 0; r < rows; r++)
-            open += shares[r] < 1 ? shares[r] : 0;
-        double gain = (double)(count - size_min(certain, count)) / open;
-        before = certain;
-        for (size_t r = 0; r < rows; r++)
-            if (shares[r] < 1 && (shares[r] *= gain) >= 1) {
-                shares[r] = 1;
-                certain++;
-            }
-    }
 }
 
 bool row_sample_draw(RowSample *sample, const PreparedLayer *original,
@@ -82,16 +62,9 @@ bool row_sample_draw(RowSample *sample, const PreparedLayer *original,
     if (!sample->rows || !sample->stands_for || !chances ||
         !find_shares(chances, original, sensitivity, error))
         return false;
-    turn_into_chances(chances, rows, most);
-    /* The chances lie end to end, and the rows at ½, 1½, … are drawn. */
-    double reached = 0;
-    for (size_t r = 0; r < rows && sample->count < most; r++) {
-        reached += chances[r];
-        if (reached > (double)sample->count + 0.5) {
-            sample->rows[sample->count] = r;
-            sample->stands_for[sample->count++] = 1 / chances[r];
-        }
-    }
+    sample->count = ptq_draw_rows(chances, rows, most, sample->rows);
+    for (size_t i = 0; i < sample->count; i++)
+        sample->stands_for[i] = 1 / chances[sample->rows[i]];
     return sample->count > 0 ||
            error_set(error, "%s: the squares of its weights overflow", original->layer->name);
 }

@@ -120,19 +120,8 @@ static void add_shares(float *emphasis, const float *values, size_t rows) {
 }
 
 static void weigh_rows(Estimate *e) {
-    const Sensitivity *s = e->sensitivity;
-    size_t rows = e->prepared->layer->rows, columns = e->prepared->layer->columns;
-    for (size_t r = 0; s->outputs && r < rows; r++)
-        e->gains[r] = s->outputs[r];
-    for (size_t t = 0; s->sampled_inputs && t < SAMPLED_TOKENS; t++) {
-        const float *x = s->sampled_inputs + t * columns;
-        float energy = 0;
-#pragma omp simd reduction(+ : energy)
-        for (size_t c = 0; c < columns; c++)
-            energy += x[c] * x[c];
-        for (size_t r = 0; r < rows; r++)
-            e->gains[r] += energy * s->sampled_weights[t * rows + r];
-    }
+    size_t rows = e->prepared->layer->rows;
+    prediction_row_gains(e->sensitivity, e->prepared->layer, e->gains);
     add_shares(e->emphasis, e->gains, rows);
     add_shares(e->emphasis, e->prepared->frequencies, rows);
 }

@@ -85,6 +85,7 @@ sources = files(
   'src/preview/forecast_grids.c',
   'src/preview/outline.c',
   'src/preview/preview.c',
+  'src/preview/sampling.c',
   'src/product.c',
   'src/runtime.c',
   'src/scheme/scheme.c',

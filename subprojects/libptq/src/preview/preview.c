@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "preview/forecast.h"
+#include "ptq/sampling.h"
 #include "solver/hessian.h"
 
 enum { FEWEST_ROWS = 16, MOST_ROWS = 1024 };
@@ -53,43 +54,19 @@ static void add_shares(double *shares, const double *errors, const float *emphas
             MOST_PARTS;
 }
 
-/* Sets chances that sum to `count` at most, in equal parts by each expected error, with the
- * emphasis and without. A row whose share would pass 1 is certain, and the others divide what it
- * leaves. */
-static void set_chances(const PtqPreview *preview, const float *emphasis, size_t count,
-                        double *chances) {
+/* The chances come in equal parts from each expected error, with the emphasis and without. */
+static PtqStatus draw_rows(PtqPreview *preview, const float *emphasis, size_t count) {
     size_t rows = preview->all_rows;
+    double *chances = calloc(rows, sizeof *chances);
+    if (!chances)
+        return PTQ_NO_MEMORY;
     add_shares(chances, preview->expected_weight_errors, NULL, rows);
     add_shares(chances, preview->expected_output_errors, NULL, rows);
     add_shares(chances, preview->expected_weight_errors, emphasis, rows);
     add_shares(chances, preview->expected_output_errors, emphasis, rows);
-    for (size_t certain = 0, before = SIZE_MAX; certain != before && certain < count;) {
-        double open = 0;
-        for (size_t r = 0; r < rows; r++)
-            open += chances[r] < 1 ? chances[r] : 0;
-        double gain = open > 0 ? (double)(count - certain) / open : 0;
-        before = certain;
-        for (size_t r = 0; r < rows; r++)
-            if (chances[r] < 1 && (chances[r] *= gain) >= 1) {
-                chances[r] = 1;
-                certain++;
-            }
-    }
-}
-
-/* Lays the chances end to end and takes the rows at ½, 1½, …, which spreads them over the layer. */
-static PtqStatus draw_rows(PtqPreview *preview, const float *emphasis, size_t count) {
-    double *chances = calloc(preview->all_rows, sizeof *chances), reached = 0;
-    if (!chances)
-        return PTQ_NO_MEMORY;
-    set_chances(preview, emphasis, count, chances);
-    for (size_t r = 0; r < preview->all_rows && preview->count < count; r++) {
-        reached += chances[r];
-        if (reached > (double)preview->count + 0.5) {
-            preview->rows[preview->count] = r;
-            preview->chances[preview->count++] = chances[r];
-        }
-    }
+    preview->count = ptq_draw_rows(chances, rows, count, preview->rows);
+    for (size_t i = 0; i < preview->count; i++)
+        preview->chances[i] = chances[preview->rows[i]];
     free(chances);
     return preview->count ? PTQ_OK : PTQ_WEIGHTS_NOT_FINITE;
 }
