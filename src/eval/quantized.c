@@ -118,13 +118,13 @@ static bool round_weights(QuantizedLayer *quantized, PreparedLayer *prepared, un
         !rounded_is_kept(prepared->calibration, prepared->index, scheme))
         return solve(result, prepared, scheme, want, progress, error);
     quantized->entry = rounded_name(prepared, scheme);
-    if (!rounded_recall(prepared, scheme, want, result, error))
+    if (!rounded_recall(prepared, scheme, quantized->entry, want, result, &quantized->is_recalled,
+                        error))
         return false;
-    quantized->is_recalled = result->row_weight_error != NULL;
     if (quantized->is_recalled)
         return true;
     return solve(result, prepared, scheme, want | PTQ_WANT_CODES, progress, error) &&
-           rounded_keep(prepared, scheme, result, error);
+           rounded_keep(prepared, scheme, quantized->entry, result, error);
 }
 
 static bool fill(QuantizedLayer *quantized, PreparedLayer *prepared, unsigned want,

@@ -32,21 +32,21 @@ EntryName rounded_name(const PreparedLayer *prepared, const PtqScheme *scheme) {
     return name;
 }
 
-bool rounded_recall(const PreparedLayer *prepared, const PtqScheme *scheme, unsigned want,
-                    PtqResult *result, Error *error) {
+bool rounded_recall(const PreparedLayer *prepared, const PtqScheme *scheme, EntryName name,
+                    unsigned want, PtqResult *result, bool *is_found, Error *error) {
     const Layer *layer = prepared->layer;
     Blob blob;
-    if (!cache_set_get(&prepared->calibration->stream.cache_set,
-                       rounded_name(prepared, scheme).text,
-                       ptq_stored_size(scheme, layer->rows, layer->columns), &blob))
+    *is_found = cache_set_get(&prepared->calibration->stream.cache_set, name.text,
+                              ptq_stored_size(scheme, layer->rows, layer->columns), &blob);
+    if (!*is_found)
         return true;
     PtqStatus status = ptq_result_restore(result, scheme, prepared->weights, want, blob.data);
     blob_close(&blob);
     return layer_check(layer, status, error);
 }
 
-bool rounded_keep(const PreparedLayer *prepared, const PtqScheme *scheme, const PtqResult *result,
-                  Error *error) {
+bool rounded_keep(const PreparedLayer *prepared, const PtqScheme *scheme, EntryName name,
+                  const PtqResult *result, Error *error) {
     const CacheSet *cache_set = &prepared->calibration->stream.cache_set;
     const Layer *layer = prepared->layer;
     Blob blob;
@@ -54,7 +54,7 @@ bool rounded_keep(const PreparedLayer *prepared, const PtqScheme *scheme, const 
                           error))
         return false;
     ptq_result_store(result, scheme, layer->rows, layer->columns, blob.data);
-    bool ok = cache_set_keep(cache_set, rounded_name(prepared, scheme).text, &blob, error);
+    bool ok = cache_set_keep(cache_set, name.text, &blob, error);
     blob_close(&blob);
     return ok;
 }

@@ -10,12 +10,12 @@ bool rounded_is_kept(const Calibration *calibration, size_t layer, const PtqSche
 /* The layer has been told its fused layers' peak, if the scheme needs that. */
 EntryName rounded_name(const PreparedLayer *prepared, const PtqScheme *scheme);
 
-/* `result` stays empty where the cache lacks it. `want` is PTQ_WANT_ flags. */
-bool rounded_recall(const PreparedLayer *prepared, const PtqScheme *scheme, unsigned want,
-                    PtqResult *result, Error *error);
+/* `result` stays empty unless *is_found. `want` is PTQ_WANT_ flags. */
+bool rounded_recall(const PreparedLayer *prepared, const PtqScheme *scheme, EntryName name,
+                    unsigned want, PtqResult *result, bool *is_found, Error *error);
 /* `result` has codes. */
-bool rounded_keep(const PreparedLayer *prepared, const PtqScheme *scheme, const PtqResult *result,
-                  Error *error);
+bool rounded_keep(const PreparedLayer *prepared, const PtqScheme *scheme, EntryName name,
+                  const PtqResult *result, Error *error);
 
 /* Removes the stage's, but for spared[count]. */
 bool rounded_keep_only(const Calibration *calibration, size_t stage, const EntryName *spared,
