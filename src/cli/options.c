@@ -53,7 +53,7 @@ const Option option_table[] = {
     {"--ascii", "", TAKES_NOTHING, FIELD(ascii), 0, 0, false, "draw with ASCII only"},
 
     {"--calib", "FILE", TAKES_WORDS, FIELD(study.calibration), 0, 0, true, "calibration text, JSONL, or - (default: bundled)"},
-    {"--tokens", "N", TAKES_TOKENS, FIELD(study.tokens), 2, TOKEN_LIMIT, true, "calibration tokens (16384)"},
+    {"--tokens", "N|all", TAKES_TOKENS, FIELD(study.tokens), 2, TOKEN_LIMIT, true, "calibration tokens (16384)"},
     {"--text", "FILE", TAKES_WORDS, FIELD(study.held_out), 0, 0, true, "held-out text (default: the bundled text)"},
     {"--eval-tokens", "N|all", TAKES_TOKENS, FIELD(study.eval_tokens), 2, TOKEN_LIMIT, true, "held-out tokens (8192)"},
     {"--field", "NAME", TAKES_WORD, FIELD(study.field), 0, 0, true, "the field to read in JSON rows (input_ids, text, messages...)"},
