@@ -175,7 +175,7 @@ bool calibration_defers_hessians(const Calibration *calibration, size_t stage) {
            stage < model->architecture.blocks && !model_experts_step(model, stage);
 }
 
-bool calibration_has_hessian(const Calibration *calibration, size_t layer) {
+static bool has_hessian(const Calibration *calibration, size_t layer) {
     const Stream *stream = &calibration->stream;
     Input input = describe_common(stream->model, gathered_layer(stream->model, layer));
     return cache_set_has(&stream->cache_set, hessian_name(stream->model, layer, &input).text,
@@ -190,7 +190,7 @@ bool calibration_has(const Calibration *calibration, size_t layer) {
     Input input = describe_common(stream->model, gathered_layer(stream->model, layer));
     return cache_set_has(&stream->cache_set, input.name, calibration_entry_size(input.columns)) &&
            (calibration->economy.is_lean || calibration_defers_hessians(calibration, own->stage) ||
-            calibration_has_hessian(calibration, layer));
+            has_hessian(calibration, layer));
 }
 
 static bool gather(Calibration *calibration, size_t index, bool with_hessians,

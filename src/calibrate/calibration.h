@@ -47,9 +47,8 @@ void calibration_close(Calibration *calibration);
 
 /* These need model_has_input. */
 size_t calibration_tokens(const Calibration *calibration, size_t layer);
-/* Whether calibration_prepare has nothing to do, and whether input_add_hessian runs no text. */
+/* Whether calibration_prepare has nothing to do. */
 bool calibration_has(const Calibration *calibration, size_t layer);
-bool calibration_has_hessian(const Calibration *calibration, size_t layer);
 /* Whether calibration_prepare leaves out the H of this stage's inputs. */
 bool calibration_defers_hessians(const Calibration *calibration, size_t stage);
 /* Of an input's cache entry, without H. */

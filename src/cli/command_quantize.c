@@ -176,8 +176,7 @@ static JobVerdict prepare(CommandContext *context, Job *job, const Candidates *c
                       : context_note_plan(context, sample, error);
     ok = ok && context_note_held_out(context, error);
     /* A shard only scores or rounds, but has refused by now what the whole would. */
-    workload.is_shard = arguments->study.shard.count > 0;
-    workload.destination = workload.is_shard ? NULL : workload.destination;
+    workload.destination = arguments->study.shard.count ? NULL : workload.destination;
     return ok ? context_estimate(context, &workload, error) : JOB_FAILED;
 }
 

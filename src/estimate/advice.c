@@ -121,7 +121,7 @@ bool study_plan_job(Study *study, const Workload *workload, JobEstimate *estimat
     if (!study_estimate(study, workload, estimate, progress, error))
         return false;
     /* Shards share their matrices, and a sequence has a calibration for each plan. */
-    if (!workload->deliveries || workload->is_shard || study->options.sequential)
+    if (!workload->deliveries || study->options.shard.count || study->options.sequential)
         return true;
     if (!overflows_cache(study, estimate, &economy.is_lean, error))
         return false;

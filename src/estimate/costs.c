@@ -318,15 +318,15 @@ void cost_curvature_again(Costs *costs, const Calibration *calibration, const Pt
     cost_add(costs, (Work){.operations = times * operations});
 }
 
-void cost_hessians_again(Costs *costs, const Calibration *calibration, double times) {
+void cost_hessians_again(Costs *costs, const Calibration *calibration) {
     const Model *model = calibration->stream.model;
-    cost_forward(costs, &calibration->stream, 1.5 * times);
-    for (size_t i = 0; times > 0 && i < model->layer_count; i++) {
+    cost_forward(costs, &calibration->stream, 1.5);
+    for (size_t i = 0; i < model->layer_count; i++) {
         const Layer *layer = &model->layers[i];
         if (layer->role != ROLE_BLOCK || layer_is_expert(layer) || shares_earlier_input(model, i))
             continue;
-        cost_add(costs, (Work){.operations =
-                                   times * gram_operations(costs, calibration, i, layer->columns)});
+        cost_add(costs,
+                 (Work){.operations = gram_operations(costs, calibration, i, layer->columns)});
         keep_matrix(costs, calibration, layer->stage, layer->columns);
     }
 }
@@ -385,20 +385,29 @@ void cost_sampling(Costs *costs, const Calibration *calibration, size_t index,
     cost_add(costs, work);
 }
 
-void cost_rounded(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
-                  double bytes, double times) {
+void cost_keeping_rounded(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
+                          double bytes) {
     const Model *model = calibration->stream.model;
     double kept = 0, all = 0;
     for (size_t i = 0; i < model->layer_count; i++) {
         double weights = (double)model->layers[i].weight->elements;
         all += weights;
-        if (rounded_is_kept(calibration, i, &schemes[i]))
-            kept += weights;
-        else if (schemes[i].method != PTQ_KEEP)
-            cost_add(costs, (Work){.operations =
-                                       times * quantizing(model, i, &schemes[i], true).operations});
+        kept += rounded_is_kept(calibration, i, &schemes[i]) ? weights : 0;
     }
-    cost_add(costs, (Work){times * kept * PER_RECALLED, .scratch = bytes * kept / all});
+    cost_add(costs, (Work){.scratch = bytes * kept / all});
+}
+
+void cost_recalling_rounded(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
+                            double times) {
+    const Model *model = calibration->stream.model;
+    for (size_t i = 0; i < model->layer_count; i++) {
+        if (schemes[i].method == PTQ_KEEP)
+            continue;
+        double once = rounded_is_kept(calibration, i, &schemes[i])
+                          ? PER_RECALLED * (double)model->layers[i].weight->elements
+                          : quantizing(model, i, &schemes[i], true).operations;
+        cost_add(costs, (Work){.operations = times * once});
+    }
 }
 
 void cost_scoring(Costs *costs, const Calibration *calibration, size_t index,

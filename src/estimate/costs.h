@@ -51,7 +51,7 @@ bool cost_curvature(Costs *costs, const Calibration *calibration, size_t layer, 
 /* The same once more, for all the blocks under `schemes`, as a lean economy must; and their H. */
 void cost_curvature_again(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
                           double times);
-void cost_hessians_again(Costs *costs, const Calibration *calibration, double times);
+void cost_hessians_again(Costs *costs, const Calibration *calibration);
 
 void cost_profile(Costs *costs, const Layer *layer);
 
@@ -63,9 +63,12 @@ void cost_scoring(Costs *costs, const Calibration *calibration, size_t layer,
 void cost_sampling(Costs *costs, const Calibration *calibration, size_t layer,
                    const PtqScheme *scheme, bool is_first);
 
-/* Keeps `bytes` of rounded layers in the cache, and reads them `times` over. */
-void cost_rounded(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
-                  double bytes, double times);
+/* Of `bytes` of rounded layers, the cache takes the share that the economy keeps. */
+void cost_keeping_rounded(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
+                          double bytes);
+/* Reads those `times` over, and rounds the others again. */
+void cost_recalling_rounded(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,
+                            double times);
 
 /* Quantizes a stage at a time under `schemes`, by layer, `times` over. */
 void cost_changes(Costs *costs, const Calibration *calibration, const PtqScheme *schemes,

@@ -281,18 +281,18 @@ static void add_later_phases(Estimator *f, const Workload *workload) {
     for (size_t i = 0; i < PHASES; i++) {
         double before = f->costs.operations;
         cost_changes(&f->costs, calibration, schemes, times[i].roundings);
-        cost_rounded(&f->costs, calibration, schemes, 0, times[i].recalls);
+        cost_recalling_rounded(&f->costs, calibration, schemes, times[i].recalls);
         cost_curvature_again(&f->costs, calibration, schemes, is_lean * times[i].descents);
         if (is_lean && i == PHASE_MEASURING && workload_needs_hessians(study, workload))
-            cost_hessians_again(&f->costs, calibration, 1);
+            cost_hessians_again(&f->costs, calibration);
         f->phases[i] += f->costs.operations - before;
         all_passes += times[i].passes;
         copies += floor(times[i].roundings);
     }
     double file_bytes = fmax(workload->output_bytes / (double)workload->deliveries,
                              plan_size(workload->plan).bytes);
-    cost_rounded(&f->costs, calibration, schemes,
-                 file_bytes * (is_lean ? fmin(copies, 1.5) : copies), 0);
+    cost_keeping_rounded(&f->costs, calibration, schemes,
+                         file_bytes * (is_lean ? fmin(copies, 1.5) : copies));
     double before = f->costs.operations;
     if (workload->is_checked)
         cost_check(&f->costs, &study->probe, check_tokens(study));
@@ -304,16 +304,17 @@ static void add_later_phases(Estimator *f, const Workload *workload) {
 }
 
 static bool add_deliveries(Estimator *f, const Workload *workload, Error *error) {
-    double share = workload->is_shard ? 1 / (double)f->study->options.shard.count : 0;
+    bool is_shard = f->study->options.shard.count > 0;
+    double share = is_shard ? 1 / (double)f->study->options.shard.count : 0;
     if (!study_need_held_out(f->study, f->progress, error))
         return false;
     if (workload->candidates ? !add_candidates(f, workload->candidates, &(Workload){0}, error)
                              : !add_changes(f, workload->plan, share, error))
         return false;
-    if (workload->is_shard && !workload->candidates)
-        cost_rounded(&f->costs, &f->study->calibration, workload->plan->schemes,
-                     share * plan_size(workload->plan).bytes, 0);
-    if (workload->is_shard)
+    if (is_shard && !workload->candidates)
+        cost_keeping_rounded(&f->costs, &f->study->calibration, workload->plan->schemes,
+                             share * plan_size(workload->plan).bytes);
+    if (is_shard)
         return true;
     f->phases[PHASE_SCORING] = f->costs.operations;
     add_later_phases(f, workload);

@@ -24,7 +24,6 @@ typedef struct {
      * beside a baseline and exported. `evaluations` then counts a search's alone. */
     size_t deliveries;
     bool is_checked;
-    bool is_shard; /* it ends once its part of the candidates is scored, or of the plan rounded */
     double output_bytes; /* of them all */
 } Workload;
 

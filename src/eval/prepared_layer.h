@@ -49,7 +49,7 @@ void prepared_layer_free(PreparedLayer *prepared);
 bool prepared_layer_calibrate(PreparedLayer *prepared, Calibration *calibration,
                               const Progress *progress, Error *error);
 
-/* Long, unless calibration_has_hessian. What measuring a calibrated layer's errors needs. */
+/* Long, unless the cache has H. What measuring a calibrated layer's errors needs. */
 bool prepared_layer_add_hessian(PreparedLayer *prepared, const Progress *progress, Error *error);
 
 /* Long, unless curvature_has. Attaches what the scheme needs of the gradients to a calibrated

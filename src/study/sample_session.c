@@ -1,8 +1,6 @@
 /* Schemes scored on a sample of one layer's rows. */
 #include "study/study_private.h"
 
-#include <math.h>
-
 #include "base/memory.h"
 #include "eval/smoothing.h"
 #include "study/sweep.h"
