@@ -29,7 +29,7 @@ const char *compressed_tensors_problem(const Model *model, size_t index, const P
         return problem;
     if (ptq_scheme_has_floats(scheme) && !scheme->format->group && scheme->granularity == PTQ_GROUP)
         return "fp8 takes tensor, row or b128";
-    if (ptq_scheme_rounds(scheme) && model->family->transposed)
+    if (ptq_scheme_rounds(scheme) && layer->transposed && !layer_is_expert(layer))
         return "compressed-tensors has no Conv1D layers";
     if (ptq_scheme_rounds(scheme) && layer_is_table(layer))
         return "it loads no packed tables, nor a head that is tied to one";

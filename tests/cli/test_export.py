@@ -292,6 +292,18 @@ class Refusals(Exporting):
         self.refused(self.command({layer: "w4,smooth=0.5"}, "dequantized", model=gpt2), layer, "smoothing")
         self.assertEqual(self.traces(), [])
 
+    def test_an_untied_head_of_gpt2_is_packed(self):
+        gpt2 = self.family_with_tokenizer("gpt2")
+        config = json.loads((gpt2 / "config.json").read_text())
+        (gpt2 / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": False}))
+        tensors = read_raw_safetensors(gpt2 / "model.safetensors")
+        table = next(tensor for name, tensor in tensors.items() if name.endswith("wte.weight"))
+        write_raw_safetensors(gpt2 / "model.safetensors", tensors | {"lm_head.weight": table})
+        plan = {"layers": {"lm_head": "rtn,w4,row"}}
+        (self.folder / "plan.json").write_text(json.dumps(plan))
+        self.ok("export", gpt2, "--plan", "plan.json", "--format", "compressed-tensors", "-o", "out")
+        self.assertIn("lm_head.weight_packed", read_raw_safetensors(self.folder / "out/model.safetensors"))
+
     def test_the_target_of_the_plan_holds_too(self):
         for layers, word in (
             ({GATE: "w4,g64", UP: "w8,g64"}, "fuses"),
