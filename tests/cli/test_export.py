@@ -299,10 +299,8 @@ class Refusals(Exporting):
         tensors = read_raw_safetensors(gpt2 / "model.safetensors")
         table = next(tensor for name, tensor in tensors.items() if name.endswith("wte.weight"))
         write_raw_safetensors(gpt2 / "model.safetensors", tensors | {"lm_head.weight": table})
-        plan = {"layers": {"lm_head": "rtn,w4,row"}}
-        (self.folder / "plan.json").write_text(json.dumps(plan))
-        self.ok("export", gpt2, "--plan", "plan.json", "--format", "compressed-tensors", "-o", "out")
-        self.assertIn("lm_head.weight_packed", read_raw_safetensors(self.folder / "out/model.safetensors"))
+        out = self.export({"lm_head": "rtn,w4,row"}, "compressed-tensors", model=gpt2)
+        self.assertIn("lm_head.weight_packed", read_raw_safetensors(out / "model.safetensors"))
 
     def test_the_target_of_the_plan_holds_too(self):
         for layers, word in (

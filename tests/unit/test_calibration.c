@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "calibrate/curvature.h"
+#include "demo_study.h"
 #include "eval/smoothing.h"
 #include "format/tensor.h"
 #include "forward/fold.h"
@@ -16,7 +17,6 @@ enum { LENGTH = 9, WINDOWS = 16, TOKENS = WINDOWS * LENGTH, VOCABULARY = 53, WID
 
 /* The text has `available` windows, and each starts with its own number. */
 static Study *open_study(size_t available) {
-    static Path model, cache, text;
     char row[4 * VOCABULARY * LENGTH] = "{\"input_ids\": [0";
     unsigned short seed[3] = {1, 2, 3};
     size_t used = strlen(row);
@@ -24,18 +24,10 @@ static Study *open_study(size_t available) {
         used += (size_t)snprintf(row + used, sizeof row - used, ",%zu",
                                  t % LENGTH ? (size_t)nrand48(seed) % VOCABULARY : t / LENGTH);
     used += (size_t)snprintf(row + used, sizeof row - used, "]}\n");
-    text = scratch_file("ids.jsonl", row, used);
-    model = source_path("tests/data/family/llama");
-    cache = scratch_path("cache");
-    StudyOptions options = study_options_default();
-    options.model = model.text;
-    options.cache = cache.text;
-    options.calibration = (WordList){{text.text}, 1};
-    options.tokens = TOKENS;
-    options.seq_len = LENGTH;
+    Path text = scratch_file("ids.jsonl", row, used);
+    Study *study = small_study_open("tests/data/family/llama", text, TOKENS, LENGTH);
     Error error;
-    Study *study = study_open(&options, NULL, &error);
-    assert_ok(study && study_need_calibration(study, NULL, &error), &error);
+    assert_ok(study_need_calibration(study, NULL, &error), &error);
     return study;
 }
 
